@@ -28,7 +28,7 @@ pub fn run(call: &Invocation, args: &Args) -> Result<Status> {
     let batch = call.batch(&ledger, args.batch.as_deref())?;
     let (a, b) = (Side::find(&ledger, &args.a, batch.as_ref())?, Side::find(&ledger, &args.b, batch.as_ref())?);
     ledger.check_filter(&Filter { assignments: args.assignment.clone(), ..Filter::of_batch(&a.batch) })?;
-    let comparison = Comparison::of(&ledger, a, b, &args.assignment)?;
+    let comparison = Comparison::of(&call.lab, &ledger, a, b, &args.assignment)?;
     if call.json {
         ui::print_json(&comparison);
     } else {

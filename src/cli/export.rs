@@ -41,7 +41,8 @@ pub fn run(call: &Invocation, args: &Args) -> Result<Status> {
     let extension = args.out.as_ref().and_then(|file| file.extension()).unwrap_or_default().to_ascii_lowercase();
     let format = args.format.unwrap_or(match extension.to_str() {
         Some("xml") => Format::Junit,
-        Some("jsonl" | "ndjson" | "json") => Format::Jsonl,
+        Some("json") => Format::Json,
+        Some("jsonl" | "ndjson") => Format::Jsonl,
         _ if call.json => Format::Jsonl,
         _ => Format::Csv,
     });

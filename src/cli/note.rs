@@ -25,7 +25,7 @@ pub fn run(call: &Invocation, args: &Args) -> Result<Status> {
         }
     }
     let ledger = call.ledger()?;
-    let attempt = ledger.find_outcome(&args.attempt)?.attempt;
+    let attempt = ledger.find_attempt(&args.attempt)?;
     ledger.add_finding(&attempt, class, text)?;
     if call.json {
         ui::print_json(&ledger.findings(&attempt)?);

@@ -2,7 +2,7 @@
 
 use super::{Invocation, Status, output};
 use crate::diagnostic::{Context, Error, Result};
-use crate::report::{Morning, pages};
+use crate::report::{Morning, pages, words};
 use crate::ui;
 use std::io::IsTerminal;
 use std::path::PathBuf;
@@ -40,7 +40,9 @@ pub fn run(call: &Invocation, args: &Args) -> Result<Status> {
         Format::Html
     });
     let text = match format {
-        _ if call.json => serde_json::to_string_pretty(&morning).doing("write JSON")? + "\n",
+        _ if call.json || (extension == "json" && args.format.is_none()) => {
+            words::inert_json(serde_json::to_string_pretty(&morning).doing("write JSON")?) + "\n"
+        }
         Format::Html => pages::render("report.html", &morning, false)?,
         Format::Markdown => pages::render("report.md", &morning, false)?,
     };

@@ -3,7 +3,8 @@
 use super::filter::FilterFlags;
 use super::{Invocation, Status, output};
 use crate::diagnostic::Result;
-use crate::model::Share;
+use crate::ledger::{Filter, Ledger};
+use crate::model::{Share, counted};
 use crate::report::{self, Rates, Tally, export, words};
 use crate::ui;
 
@@ -51,14 +52,48 @@ pub fn run(call: &Invocation, args: &Args) -> Result<Status> {
                 listed => ui::results::table(listed),
             }
             let only = filter.batches.first().filter(|_| filter.batches.len() == 1);
-            ui::results::footer(&listed, only.map(|batch| ledger.progress(batch)).transpose()?);
+            if !filter.chooses_by_outcome() {
+                ui::results::footer(&listed, only.map(|batch| ledger.progress(batch)).transpose()?);
+            } else if !listed.is_empty() {
+                ui::print(&format!("\nShown: {} of {}", listed.len(), counted(count, "attempt")));
+            }
             if !rates.is_empty() {
                 ui::print("");
                 ui::rates::table(&rates);
             }
         }
     }
-    Ok(args.min_pass_rate.map_or(Status::Done, |least| gate(least, overall)))
+    let is_bare = args.rates && !call.json;
+    let (unjudged, unfinished) =
+        if is_bare || args.min_pass_rate.is_some() { lacking(&ledger, &filter)? } else { (0, 0) };
+    if is_bare && unfinished > 0 {
+        ui::tell(&format!("Not ended yet: {}.", counted(unfinished, "trial")));
+    }
+    match args.min_pass_rate.map(|least| gate(least, overall)) {
+        Some(Status::Done) if unjudged + unfinished > 0 => {
+            ui::tell(&format!(
+                "The pass rate is high enough, but leaves out {} with no verdict.",
+                counted(unjudged + unfinished, "trial")
+            ));
+            Ok(Status::done_if(false))
+        }
+        status => Ok(status.unwrap_or(Status::Done)),
+    }
+}
+
+/// How many of the chosen trials ended with no verdict, and how many have not ended.
+fn lacking(ledger: &Ledger, filter: &Filter) -> Result<(usize, usize)> {
+    let mut sums = (0, 0);
+    for batch in ledger.batches_of(filter)? {
+        for count in ledger
+            .counts(&batch)?
+            .iter()
+            .filter(|one| filter.admits_condition(&batch, Some(&one.assignment), &one.variant))
+        {
+            sums = (sums.0 + count.none as usize, sums.1 + count.unfinished as usize);
+        }
+    }
+    Ok(sums)
 }
 
 /// With nothing graded there is nothing to vouch for.

@@ -4,7 +4,7 @@ use super::{Invocation, Status};
 use crate::agent::Transcript;
 use crate::attempt::OUTPUT_FILE;
 use crate::diagnostic::{Context, Error, Result};
-use crate::ledger::AttemptDetail;
+use crate::ledger::{AttemptDetail, LATEST};
 use crate::ui;
 use std::fs::File;
 use std::io::{BufRead, BufReader};
@@ -58,5 +58,5 @@ fn print_transcript(detail: &AttemptDetail, json: bool) -> Result<()> {
 }
 
 pub fn is_batch(id: &str) -> bool {
-    id.starts_with('b')
+    id.starts_with('b') || id == LATEST
 }

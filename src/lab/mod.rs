@@ -12,7 +12,7 @@ mod store;
 mod tidy;
 
 pub use assignment::{Assignment, Grading};
-pub use plan::Plan;
+pub use plan::{DEFAULT_VARIANT, Plan};
 pub use selection::{DEFAULT_STACK, Selection};
 pub use settings::{MOST_WORKERS, Policy, Settings};
 pub use setup::Setup;

@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 const DEFAULT_ASSIGNMENT: &str = "crud";
-const DEFAULT_VARIANT: &str = "default";
+pub const DEFAULT_VARIANT: &str = "default";
 const MOST_ROUNDS: u32 = 100;
 const MOST_TRIALS: usize = 100_000;
 

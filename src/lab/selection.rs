@@ -74,7 +74,11 @@ impl Selection {
 
     /// Where the variant's documentation is among a batch's inputs.
     pub fn docs_folder(&self) -> String {
-        format!("docs/{}", self.variant.replace('/', "_"))
+        format!("docs/{}", Self::docs_name(&self.variant))
+    }
+
+    pub fn docs_name(variant: &str) -> String {
+        variant.replace('/', "_")
     }
 
     /// Today's files for this selection, laid out as in a lab.

@@ -37,6 +37,14 @@ impl Filter {
             && admits(&self.variants, Some(variant))
     }
 
+    pub fn chooses_by_outcome(&self) -> bool {
+        !self.verdicts.is_empty() || !self.causes.is_empty()
+    }
+
+    pub fn admits_unfinished(&self, batch: &BatchId, assignment: &String, variant: &String) -> bool {
+        !self.chooses_by_outcome() && self.admits_condition(batch, Some(assignment), variant)
+    }
+
     pub fn admits(&self, outcome: &Outcome) -> bool {
         self.admits_condition(&outcome.batch, outcome.assignment.as_ref(), &outcome.variant)
             && admits(&self.verdicts, Some(&outcome.verdict))

@@ -29,6 +29,17 @@ pub struct GradingRecord {
     pub criteria: Vec<Criterion>,
 }
 
+/// The trials of one assignment and variant whose verdicts come from one regrade.
+#[derive(Debug)]
+pub struct Regraded {
+    pub batch: BatchId,
+    pub assignment: String,
+    pub variant: String,
+    /// The batch that holds the checks that were run.
+    pub by: BatchId,
+    pub trials: u32,
+}
+
 impl Ledger {
     pub fn add_grading(
         &self,
@@ -38,6 +49,17 @@ impl Ledger {
         grade: &Grade,
     ) -> Result<()> {
         self.write(|transaction| insert(transaction, attempt, kind, batch, grade))
+    }
+
+    pub fn regraded(&self) -> Result<Vec<Regraded>> {
+        let sql = "SELECT results.batch, assignment, variant, gradings.batch, count(*)
+                   FROM results JOIN gradings ON gradings.id = grading
+                   WHERE results.attempt IN (SELECT attempt FROM gradings WHERE kind = 'regrade')
+                   AND gradings.kind = 'regrade' AND final AND results.verdict != 'none' GROUP BY 1, 2, 3, 4";
+        self.query(sql, [], |row| {
+            let (batch, assignment, variant, by, trials) = row.try_into()?;
+            Ok(Regraded { batch, assignment, variant, by, trials })
+        })
     }
 
     pub(super) fn gradings(&self, attempt: &AttemptId) -> Result<Vec<GradingRecord>> {

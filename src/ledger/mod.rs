@@ -20,10 +20,10 @@ pub use batches::{Batch, BatchKind, Stop, Trial};
 pub use events::{EventKind, EventRecord};
 pub use filter::Filter;
 pub use findings::Finding;
-pub use gradings::{GradingKind, GradingRecord};
+pub use gradings::{GradingKind, GradingRecord, Regraded};
 pub use overview::{Count, Denial, OpenAttempt, Peak, Stretch};
 pub use queue::{Claim, Next, Progress};
-pub use results::{AttemptDetail, Outcome};
+pub use results::{AttemptDetail, LATEST, Outcome};
 pub use runners::RunnerRecord;
 pub use workers::{NewWorker, Role, WorkerRecord, WorkerState};
 

@@ -27,6 +27,8 @@ pub struct Count {
     pub pass: u32,
     pub fail: u32,
     pub none: u32,
+    /// Trials that have no final attempt yet.
+    pub unfinished: u32,
 }
 
 /// One phase of one attempt, in seconds since 1970.
@@ -86,15 +88,25 @@ impl Ledger {
     }
 
     pub fn counts(&self, batch: &BatchId) -> Result<Vec<Count>> {
-        let sql = "SELECT assignment, tier, variant, stack, agent, model, hints, pass, fail, unjudged FROM (
+        let sql = "SELECT assignment, tier, variant, stack, agent, model, hints, pass, fail, unjudged, unfinished FROM (
                 SELECT min(rowid) AS first, count(*) FILTER (WHERE verdict = 'pass') AS pass,
-                    count(*) FILTER (WHERE verdict = 'fail') AS fail, count(*) FILTER (WHERE verdict = 'none') AS unjudged
+                    count(*) FILTER (WHERE verdict = 'fail') AS fail, count(*) FILTER (WHERE verdict = 'none') AS unjudged,
+                       count(*) FILTER (WHERE verdict IS NULL) AS unfinished
                 FROM trials WHERE batch = ? AND assignment NOT NULL GROUP BY assignment, variant)
             JOIN trials ON trials.rowid = first ORDER BY first";
         self.query(sql, [batch], |row| {
-            let (assignment, tier, variant, stack, agent, model, hints, pass, fail, none) = row.try_into()?;
-            Ok(Count { batch: batch.clone(), assignment, tier, variant, stack, agent, model, hints, pass, fail, none })
+            let (assignment, tier, variant, stack, agent, model, hints, pass, fail, none, unfinished) =
+                row.try_into()?;
+            let batch = batch.clone();
+            Ok(Count { batch, assignment, tier, variant, stack, agent, model, hints, pass, fail, none, unfinished })
         })
+    }
+
+    /// The assignment, variant and repeat of each trial that has no final attempt yet.
+    pub fn unfinished_trials(&self, batch: &BatchId) -> Result<Vec<(String, String, u32)>> {
+        let sql = "SELECT assignment, variant, repeat FROM trials
+                   WHERE batch = ? AND assignment NOT NULL AND verdict IS NULL ORDER BY rowid";
+        self.query(sql, [batch], |row| row.try_into())
     }
 
     /// The phases of the batch's latest `attempts`. One that is under way ends now.

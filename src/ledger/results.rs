@@ -11,6 +11,9 @@ use serde::Serialize;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+/// Stands for the id of the latest batch.
+pub const LATEST: &str = "latest";
+
 /// One object of `results --json`.
 #[derive(Debug, Serialize)]
 pub struct Outcome {
@@ -102,11 +105,16 @@ impl Ledger {
         Ok(self.outcomes("attempt = ?", [attempt])?.pop())
     }
 
-    /// The ended attempt that an operator means by the id of an attempt, a trial or a worker, or by its start.
+    /// The attempt that an operator means by the id of an attempt, a trial or a worker, or by its start.
+    pub fn find_attempt(&self, given: &str) -> Result<AttemptId> {
+        // Ranges, unlike `LIKE` and `instr`, use the indexes.
+        let sql = "SELECT id FROM attempts WHERE id BETWEEN ?1 AND ?2 OR trial BETWEEN ?1 AND ?2
+                   UNION SELECT attempt FROM workers WHERE id BETWEEN ?1 AND ?2 AND +attempt NOT NULL LIMIT 2";
+        only("attempt", given, self.query(sql, ids_beginning(given), |row| row.get(0))?)
+    }
+
     pub fn find_outcome(&self, given: &str) -> Result<Outcome> {
-        let sql = "SELECT id FROM attempts WHERE instr(id, ?1) = 1 OR instr(trial, ?1) = 1
-                   UNION SELECT attempt FROM workers WHERE instr(id, ?1) = 1 AND attempt NOT NULL";
-        let attempt: AttemptId = only("attempt", given, self.query(sql, [given], |row| row.get(0))?)?;
+        let attempt = self.find_attempt(given)?;
         let running =
             || Error::bad_input(format!("the attempt {attempt} has not ended")).hint("`labctl ps` shows its worker");
         self.outcome(&attempt)?.ok_or_else(running)
@@ -122,7 +130,11 @@ impl Ledger {
     }
 
     pub fn find_batch(&self, given: &str) -> Result<BatchId> {
-        only("batch", given, self.query("SELECT id FROM batches WHERE instr(id, ?) = 1", [given], |row| row.get(0))?)
+        if given == LATEST {
+            return self.latest_batch()?.ok_or_else(|| Error::bad_input("there is no batch yet"));
+        }
+        let sql = "SELECT id FROM batches WHERE id BETWEEN ? AND ?";
+        only("batch", given, self.query(sql, ids_beginning(given), |row| row.get(0))?)
     }
 
     pub fn detail(&self, outcome: Outcome) -> Result<AttemptDetail> {
@@ -214,6 +226,11 @@ impl Ledger {
             ended_at: row.get("ended_at")?,
         })
     }
+}
+
+/// The first and the last id that could begin with `start`.
+fn ids_beginning(start: &str) -> (&str, String) {
+    (start, format!("{start}{}", char::MAX))
 }
 
 fn only<T>(noun: &str, given: &str, mut found: Vec<T>) -> Result<T> {

@@ -95,6 +95,7 @@ CREATE TABLE gradings (
   graded_at TEXT NOT NULL
 ) STRICT;
 CREATE INDEX gradings_by_attempt ON gradings (attempt);
+CREATE INDEX regraded_attempts ON gradings (attempt) WHERE kind = 'regrade';
 
 CREATE TABLE criteria (
   grading INTEGER NOT NULL REFERENCES gradings,

@@ -1,11 +1,12 @@
 //! Whether one variant or batch does better than another.
 
-use super::inputs::{self, Difference};
+use super::inputs::{self, Difference, Values};
 use super::rates::{Figures, Sample, is_graded};
 use super::statistics::{self, Estimate, Stratum, Tally};
 use crate::diagnostic::{Error, Result};
+use crate::lab::Lab;
 use crate::ledger::{Count, Filter, Ledger};
-use crate::model::{BatchId, Pins};
+use crate::model::{BatchId, counted};
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -74,6 +75,7 @@ pub struct Comparison {
 struct Gathered {
     samples: BTreeMap<String, Sample>,
     criteria: BTreeMap<(String, String), Tally>,
+    overrides: usize,
 }
 
 impl Side {
@@ -102,6 +104,7 @@ impl Side {
         ledger.each_outcome(&Filter { assignments: assignments.into(), ..self.filter() }, |outcome| {
             let Some(assignment) = &outcome.assignment else { return Ok(()) };
             all.samples.entry(assignment.clone()).or_default().add(&outcome);
+            all.overrides += usize::from(outcome.is_final && outcome.overridden);
             for criterion in outcome.criteria.iter().filter(|one| is_graded(&outcome) && !one.skipped) {
                 all.criteria.entry((assignment.clone(), criterion.name.clone())).or_default().count(criterion.passed);
             }
@@ -110,23 +113,36 @@ impl Side {
         Ok(all)
     }
 
-    /// What it had pinned for `assignments`, and the variants that it is made of.
-    fn inputs(&self, ledger: &Ledger, assignments: &[&String]) -> Result<(Pins, BTreeSet<String>)> {
+    /// What it had pinned for `assignments`, and what makes it less than one whole sample.
+    fn inputs(&self, lab: &Lab, ledger: &Ledger, assignments: &[&String]) -> Result<(Values, Vec<String>)> {
         let counts = ledger.counts(&self.batch)?;
         let takes_part = |one: &&Count| {
             assignments.contains(&&one.assignment) && self.variant.as_ref().is_none_or(|name| *name == one.variant)
         };
         let conditions: Vec<&Count> = counts.iter().filter(takes_part).collect();
-        Ok((
-            inputs::of(&ledger.batch(&self.batch)?, &conditions)?,
-            conditions.iter().map(|one| one.variant.clone()).collect(),
-        ))
+        let (values, name) = (inputs::of(lab, ledger, &ledger.batch(&self.batch)?, &conditions)?, &self.name);
+
+        let variants = conditions.iter().map(|one| &one.variant).collect::<BTreeSet<_>>().len();
+        let unfinished: usize = conditions.iter().map(|one| one.unfinished as usize).sum();
+        let mut warnings = Vec::new();
+        warnings
+            .extend((variants > 1).then(|| format!("`{name}` pools {variants} variants; name one as BATCH/VARIANT")));
+        warnings.extend((unfinished > 0).then(|| format!("`{name}` has {} left", counted(unfinished, "trial"))));
+        let mixed =
+            values.iter().filter(|(_, all)| all.len() > 1).filter_map(|(input, _)| input.strip_prefix("checks "));
+        warnings.extend(mixed.map(|assignment| {
+            format!(
+                "`{name}` was graded by different checks of `{assignment}`; `labctl regrade {}` mends that",
+                self.batch
+            )
+        }));
+        Ok((values, warnings))
     }
 }
 
 impl Comparison {
     /// Only the assignments that both sides have verdicts for take part; with `only`, those of them.
-    pub fn of(ledger: &Ledger, a: Side, b: Side, only: &[String]) -> Result<Self> {
+    pub fn of(lab: &Lab, ledger: &Ledger, a: Side, b: Side, only: &[String]) -> Result<Self> {
         if a.batch == b.batch && (a.variant == b.variant || a.variant.is_none() || b.variant.is_none()) {
             return Err(Error::bad_input(format!("`{}` and `{}` hold the same trials", a.name, b.name)));
         }
@@ -145,7 +161,7 @@ impl Comparison {
         let strata: Vec<Stratum> = shared.iter().map(|name| [tally(&first, name), tally(&second, name)]).collect();
         let (difference, p_value) = (statistics::difference(&strata), statistics::exact_test(&strata));
 
-        let sides = [a.inputs(ledger, &shared)?, b.inputs(ledger, &shared)?];
+        let sides = [a.inputs(lab, ledger, &shared)?, b.inputs(lab, ledger, &shared)?];
         let inputs = inputs::differences(&sides[0].0, &sides[1].0);
         let causes: Vec<&str> = inputs.iter().filter(|one| !one.follows).map(|one| one.input.as_str()).collect();
         let mut warnings = Vec::new();
@@ -156,8 +172,9 @@ impl Comparison {
                 causes.join(", ")
             ));
         }
-        for (side, (_, variants)) in [&a, &b].into_iter().zip(&sides).filter(|(_, (_, variants))| variants.len() > 1) {
-            warnings.push(format!("`{}` pools {} variants; name one as BATCH/VARIANT", side.name, variants.len()));
+        warnings.extend(sides.into_iter().flat_map(|(_, warnings)| warnings));
+        for (side, all) in [(&a, &first), (&b, &second)].into_iter().filter(|(_, all)| all.overrides > 0) {
+            warnings.push(format!("`{}` has {}", side.name, counted(all.overrides, "overridden verdict")));
         }
         warnings.extend(
             one_sided.iter().map(|name| format!("`{name}` is left out, since only one side has verdicts for it")),

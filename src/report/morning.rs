@@ -9,7 +9,7 @@ use crate::batch::State;
 use crate::diagnostic::Result;
 use crate::lab::Lab;
 use crate::ledger::{Batch, Denial, EventRecord, Filter, Ledger, OpenAttempt, Outcome, Peak};
-use crate::model::{BatchId, Cause, Verdict, now};
+use crate::model::{BatchId, Cause, Verdict, counted, now};
 use serde::Serialize;
 
 const MOST_ALERTS: u32 = 200;
@@ -33,6 +33,8 @@ pub struct Morning {
     pub rates: Vec<Rate>,
     /// Each later variant against the first.
     pub comparisons: Vec<Comparison>,
+    /// Why the other variants have none.
+    pub uncompared: Vec<String>,
     pub grids: Vec<Grid>,
     pub failed_criteria: Vec<Group>,
     /// Every ending but a clean pass, by cause and verdict.
@@ -79,11 +81,39 @@ impl Gathered {
         }
         if (outcome.cause, outcome.verdict) != (Cause::Completed, Verdict::Pass) {
             let verdict = if outcome.is_final { outcome.verdict.to_string() } else { "retried".into() };
-            let detail =
-                outcome.reason.as_ref().or(outcome.warnings.first()).filter(|_| outcome.cause != Cause::Completed);
-            self.causes.add(&outcome.cause.to_string(), &verdict, attempt, detail.map_or("", String::as_str));
+            self.causes.add(&outcome.cause.to_string(), &verdict, attempt, &explain(outcome));
         }
     }
+}
+
+/// Why an attempt ended as it did.
+fn explain(outcome: &Outcome) -> String {
+    let reason = outcome.reason.clone().unwrap_or_default();
+    match (outcome.cause, outcome.agent_status) {
+        _ if outcome.overridden => format!("overridden: {reason}"),
+        (Cause::Completed, _) => String::new(),
+        (Cause::AgentError, Some(status @ 1..)) => format!("the agent exited with status {status}"),
+        _ => outcome.reason.as_ref().or(outcome.warnings.first()).cloned().unwrap_or_default(),
+    }
+}
+
+/// Each later variant of the plan against its first, and why any is missing.
+fn against_the_first(lab: &Lab, ledger: &Ledger, batch: &BatchId) -> Result<(Vec<Comparison>, Vec<String>)> {
+    let mut sides: Vec<Side> = Vec::new();
+    for count in ledger.counts(batch)? {
+        let side = Side { name: count.variant.clone(), batch: batch.clone(), variant: Some(count.variant) };
+        sides.extend((!sides.contains(&side)).then_some(side));
+    }
+    let (mut comparisons, mut missing) = (Vec::new(), Vec::new());
+    for side in sides.iter().skip(1).take(MOST_COMPARISONS) {
+        match Comparison::of(lab, ledger, sides[0].clone(), side.clone(), &[]) {
+            Ok(comparison) => comparisons.push(comparison),
+            Err(error) => missing.push(error.summary()),
+        }
+    }
+    let rest = sides.len().saturating_sub(1 + MOST_COMPARISONS);
+    missing.extend((rest > 0).then(|| format!("the last {}, which `labctl compare` can do", counted(rest, "variant"))));
+    Ok((comparisons, missing))
 }
 
 impl Morning {
@@ -93,13 +123,7 @@ impl Morning {
             all.add(&outcome);
             Ok(())
         })?;
-        let mut variants: Vec<Side> = Vec::new();
-        for grid in &all.grids {
-            let side = Side { name: grid.variant.clone(), batch: id.clone(), variant: Some(grid.variant.clone()) };
-            variants.extend((!variants.contains(&side)).then_some(side));
-        }
-        // A variant that has no verdict yet has nothing to be compared by.
-        let against_first = |side: &Side| Comparison::of(ledger, variants[0].clone(), side.clone(), &[]).ok();
+        let (comparisons, uncompared) = against_the_first(lab, ledger, id)?;
         Ok(Self {
             batch,
             made_at: now(),
@@ -110,7 +134,8 @@ impl Morning {
             spent: Some(ledger.spent(id)?).filter(|cost| *cost > 0.0),
             under_way: ledger.open_attempts()?.into_iter().filter(|open| open.batch == *id).collect(),
             rates: all.rates.finish(DEFAULT_K),
-            comparisons: variants.iter().skip(1).take(MOST_COMPARISONS).filter_map(against_first).collect(),
+            comparisons,
+            uncompared,
             grids: all.grids,
             failed_criteria: all.failed_criteria.finish(),
             causes: all.causes.finish(),

@@ -16,7 +16,8 @@ pub struct Sample {
     seconds: Vec<f64>,
     tokens: Vec<f64>,
     costs: Vec<f64>,
-    left_out: BTreeMap<(Cause, bool), u32>,
+    /// By cause, and whether they were retried or overridden.
+    left_out: BTreeMap<(Cause, bool, bool), u32>,
 }
 
 #[derive(Debug, Serialize)]
@@ -38,6 +39,8 @@ pub struct LeftOut {
     pub cause: Cause,
     /// Whether their trials got, or wait for, another attempt.
     pub retried: bool,
+    /// Whether the operator took their verdicts away.
+    pub overridden: bool,
     pub attempts: u32,
 }
 
@@ -60,7 +63,10 @@ pub fn is_graded(outcome: &Outcome) -> bool {
 impl Sample {
     pub fn add(&mut self, outcome: &Outcome) {
         if !is_graded(outcome) {
-            *self.left_out.entry((outcome.cause, !outcome.is_final)).or_default() += 1;
+            *self
+                .left_out
+                .entry((outcome.cause, !outcome.is_final, outcome.is_final && outcome.overridden))
+                .or_default() += 1;
             return;
         }
         self.tally.count(outcome.verdict == Verdict::Pass);
@@ -82,8 +88,12 @@ impl Sample {
     }
 
     pub fn figures(self) -> Figures {
-        let left_out =
-            self.left_out.into_iter().map(|((cause, retried), attempts)| LeftOut { cause, retried, attempts });
+        let left_out = self.left_out.into_iter().map(|((cause, retried, overridden), attempts)| LeftOut {
+            cause,
+            retried,
+            overridden,
+            attempts,
+        });
         Figures {
             tally: self.tally,
             rate: self.tally.estimate(),
@@ -99,8 +109,11 @@ impl Sample {
 impl Figures {
     /// "2 provider (retried), 1 check-error".
     pub fn left_out_text(&self) -> String {
-        let text =
-            |one: &LeftOut| format!("{} {}{}", one.attempts, one.cause, if one.retried { " (retried)" } else { "" });
+        let text = |one: &LeftOut| match one {
+            LeftOut { overridden: true, attempts, .. } => format!("{attempts} overridden"),
+            LeftOut { retried: true, attempts, cause, .. } => format!("{attempts} {cause} (retried)"),
+            LeftOut { attempts, cause, .. } => format!("{attempts} {cause}"),
+        };
         self.left_out.iter().map(text).collect::<Vec<_>>().join(", ")
     }
 }

@@ -4,14 +4,27 @@ use super::{Estimate, Tally};
 
 /// Text from agents and services, with nothing left in it that a terminal would obey.
 pub fn inert(text: &str) -> String {
-    let is_harmless = |c: char| {
-        matches!(c, '\n' | '\t') || !(c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}'))
-    };
     console::strip_ansi_codes(text)
         .chars()
         .filter(|c| *c != '\r')
-        .map(|c| if is_harmless(c) { c } else { '\u{fffd}' })
+        .map(|c| if is_obeyed(c) { '\u{fffd}' } else { c })
         .collect()
+}
+
+/// JSON that means the same, with what a terminal would obey spelled out.
+pub fn inert_json(json: String) -> String {
+    if json.is_ascii() {
+        return json;
+    }
+    let mut escaped = String::with_capacity(json.len());
+    for c in json.chars() {
+        if is_obeyed(c) { escaped += &format!("\\u{:04x}", u32::from(c)) } else { escaped.push(c) }
+    }
+    escaped
+}
+
+fn is_obeyed(c: char) -> bool {
+    (c.is_control() && !matches!(c, '\n' | '\t')) || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// "0.4s", "42s", "3m07s", "2h05m".
@@ -92,5 +105,13 @@ mod tests {
         let text = super::inert("a\x1b[2Jb\x1b]0;title\x07c\r\u{9b}d\u{202e}\n");
         assert!(text.starts_with("ab") && text.ends_with('\n'), "{text:?}");
         assert!(!text.contains(['\x1b', '\x07', '\r', '\u{9b}', '\u{202e}']), "{text:?}");
+    }
+
+    #[test]
+    fn nor_through_json_which_loses_nothing() {
+        let text = "é\u{9b}31m\u{202e}\n";
+        let json = super::inert_json(serde_json::to_string(text).unwrap());
+        assert_eq!(json, r#""é\u009b31m\u202e\n""#);
+        assert_eq!(serde_json::from_str::<String>(&json).unwrap(), text);
     }
 }

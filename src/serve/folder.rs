@@ -2,6 +2,7 @@
 
 use crate::diagnostic::{Context, Error, Result};
 use serde::Serialize;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::{Component, Path, PathBuf};
@@ -39,7 +40,7 @@ impl Folder {
         let (mut path, missing) = (self.0.clone(), || Error::bad_input(format!("the attempt has no file `{name}`")));
         for part in Path::new(name).components() {
             let Component::Normal(part) = part else { return Err(missing()) };
-            path.push(part);
+            path.push(real_name(&path, part));
             if !path.symlink_metadata().is_ok_and(|found| found.is_dir() || found.is_file()) {
                 return Err(missing());
             }
@@ -88,4 +89,14 @@ impl Folder {
         found.sort_by(|a, b| a.path.cmp(&b.path));
         found
     }
+}
+
+/// A name that is not UTF-8 is listed, and so asked for, with replacement characters.
+fn real_name(folder: &Path, listed: &OsStr) -> OsString {
+    let is_lossy = listed.to_string_lossy().contains(char::REPLACEMENT_CHARACTER);
+    let entries = is_lossy.then(|| folder.read_dir().ok()).flatten().into_iter().flatten().flatten();
+    entries
+        .map(|entry| entry.file_name())
+        .find(|name| *listed == *name.to_string_lossy())
+        .unwrap_or_else(|| listed.into())
 }

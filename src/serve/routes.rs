@@ -5,9 +5,10 @@ use super::{attempt, metrics};
 use crate::diagnostic::{Context, Error, Kind, Result};
 use crate::lab::Lab;
 use crate::ledger::{Filter, Ledger};
-use crate::report::{export, pages};
+use crate::report::{export, pages, words};
 use axum::Router;
 use axum::body::Body;
+use axum::extract::rejection::RawPathParamsRejection;
 use axum::extract::{Query, RawPathParams, State};
 use axum::http::{StatusCode, Uri, header};
 use axum::response::{Html, IntoResponse, Response};
@@ -52,8 +53,9 @@ fn answer(respond: impl Fn(&Asked) -> Result<Response> + Copy + Send + Sync + 's
     get(
         move |State(lab): State<Arc<Lab>>,
               uri: Uri,
-              path: RawPathParams,
+              path: std::result::Result<RawPathParams, RawPathParamsRejection>,
               Query(mut values): Query<HashMap<String, String>>| async move {
+            let Ok(path) = path else { return problem(&uri, &Error::bad_input("the address is not UTF-8")) };
             values.extend(path.iter().map(|(name, value)| (name.to_owned(), value.to_owned())));
             let work =
                 move || respond(&Asked { lab: &lab, ledger: Ledger::open_or_empty(&lab.ledger_path())?, values });
@@ -71,7 +73,7 @@ fn page<T: Serialize + 'static>(template: &'static str, view: fn(&Asked) -> Resu
 }
 
 fn api<T: Serialize + 'static>(view: fn(&Asked) -> Result<T>) -> MethodRouter<Arc<Lab>> {
-    answer(move |asked| Ok(typed(JSON, serde_json::to_string(&view(asked)?).doing("write JSON")?)))
+    answer(move |asked| Ok(typed(JSON, words::inert_json(serde_json::to_string(&view(asked)?).doing("write JSON")?))))
 }
 
 fn html(template: &str, data: &impl Serialize) -> Result<Response> {

@@ -5,7 +5,7 @@ use super::diff::Diff;
 use crate::batch::State;
 use crate::diagnostic::{Error, Result};
 use crate::lab::Lab;
-use crate::ledger::{Filter, Ledger};
+use crate::ledger::{Filter, LATEST, Ledger};
 use crate::model::{AttemptId, BatchId, Share};
 use crate::report::{self, Comparison, Morning, Side, Tally};
 use serde::Serialize;
@@ -33,8 +33,7 @@ impl Asked<'_> {
 
     /// The one that was named, or else the latest.
     pub fn batch(&self) -> Result<BatchId> {
-        let latest = || self.ledger.latest_batch()?.ok_or_else(|| Error::bad_input("there is no batch yet"));
-        self.get("batch").filter(|given| *given != "latest").map_or_else(latest, |given| self.ledger.find_batch(given))
+        self.ledger.find_batch(self.get("batch").unwrap_or(LATEST))
     }
 
     pub fn attempt(&self) -> Result<AttemptId> {
@@ -79,7 +78,7 @@ pub fn tiers(asked: &Asked) -> Result<Value> {
 pub fn comparison(asked: &Asked) -> Result<Comparison> {
     let batch = asked.batch()?;
     let side = |name: &str| Side::find(&asked.ledger, asked.need(name)?, Some(&batch));
-    Comparison::of(&asked.ledger, side("a")?, side("b")?, &[])
+    Comparison::of(asked.lab, &asked.ledger, side("a")?, side("b")?, &[])
 }
 
 /// With no sides given, it offers some.

@@ -17,6 +17,7 @@ pub use table::Table;
 
 use crate::diagnostic::Error;
 use crate::model::Verdict;
+use crate::report::words::inert_json;
 use console::{StyledObject, style};
 use serde::Serialize;
 use std::io::Write;
@@ -37,11 +38,11 @@ pub fn is_unread() -> bool {
 }
 
 pub fn print_json(value: &impl Serialize) {
-    print(&serde_json::to_string_pretty(value).unwrap_or_default());
+    print(&inert_json(serde_json::to_string_pretty(value).unwrap_or_default()));
 }
 
 pub fn print_json_line(value: &impl Serialize) {
-    print(&serde_json::to_string(value).unwrap_or_default());
+    print(&inert_json(serde_json::to_string(value).unwrap_or_default()));
 }
 
 pub fn tell(text: &str) {

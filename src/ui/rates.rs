@@ -52,6 +52,7 @@ pub fn tiers(standings: &[Standing]) {
         "95% INTERVAL",
         "REACHED",
         "LEFT OUT",
+        "NOTE",
     ]);
     for one in standings {
         let answer = if one.reached { "yes" } else { "no" };
@@ -65,6 +66,7 @@ pub fn tiers(standings: &[Standing]) {
             interval(one.rate),
             if one.certain { answer.into() } else { format!("{answer}, so far") },
             if one.left_out > 0 { format!("{} with no verdict", one.left_out) } else { String::new() },
+            if one.editions > 1 { format!("pools {} editions of the assignment", one.editions) } else { String::new() },
         ]);
     }
     table.print();

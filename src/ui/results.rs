@@ -1,12 +1,13 @@
 //! Tables of outcomes.
 
 use super::{Table, duration, or_dash, print};
+use crate::lab::DEFAULT_VARIANT;
 use crate::ledger::{Outcome, Progress};
 use crate::model::{Dollars, Verdict, counted, seconds_since};
 
 pub fn table(outcomes: &[Outcome]) {
-    let differs = |of: fn(&Outcome) -> &str| outcomes.iter().any(|one| of(one) != of(&outcomes[0]));
-    let (batches, variants) = (differs(|one| one.batch.as_ref()), differs(|one| &one.variant));
+    let batches = outcomes.iter().any(|one| one.batch != outcomes[0].batch);
+    let variants = outcomes.iter().any(|one| one.variant != DEFAULT_VARIANT);
     let mut table = Table::new(&[
         "BATCH",
         "ATTEMPT",

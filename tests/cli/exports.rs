@@ -16,6 +16,9 @@ fn every_format_holds_every_attempt_as_text() {
     assert_eq!(lines, lab.results());
     assert_eq!(lines[1]["findings"][0]["text"], HOSTILE);
 
+    lab.run("export --out all.json").ok();
+    assert_eq!(serde_json::from_str::<Vec<Value>>(&lab.read("all.json")).unwrap(), lines);
+
     lab.run("export --out all.csv").ok();
     let mut table = csv::Reader::from_path(lab.root.join("all.csv")).unwrap();
     let rows: Vec<std::collections::HashMap<String, String>> = table.deserialize().map(Result::unwrap).collect();

@@ -1,6 +1,6 @@
 //! Pass rates, comparisons, gates and the report.
 
-use crate::support::{HOSTILE, assert_contains, column, text};
+use crate::support::{FETCH, HOSTILE, assert_contains, column, text, wait_for};
 use serde_json::json;
 
 fn squeezed(text: &str) -> String {
@@ -30,7 +30,10 @@ fn rates_carry_their_counts_intervals_and_what_is_left_out() {
     ] {
         assert_eq!(lab.run(&format!("results --json {flags}")).ok().array().len(), count, "{flags}");
     }
-    assert_contains(&squeezed(&lab.run("results --verdict fail").ok().stdout), &["fetch good 4/4"]);
+    assert_contains(
+        &squeezed(&lab.run("results --verdict fail").ok().stdout),
+        &["fetch bad scripted fail", "Shown: 4 of 12", "fetch good 4/4"],
+    );
     lab.run("results --variant goood").exits(2, &["no variant `goood`", "did you mean `good`"]);
     lab.run("results --cause tired").exits(2, &["out-of-memory"]);
 
@@ -38,6 +41,16 @@ fn rates_carry_their_counts_intervals_and_what_is_left_out() {
     let rate = &lab.run("results --rates --json -k 2 --variant bad").ok().array()[0];
     assert_eq!([&rate["pass"], &rate["graded"], &rate["pass_at_k"]], [&json!(1), &json!(4), &json!(0.5)]);
     assert_eq!(lab.run("tiers --json --variant bad").ok().array()[0]["pass"], 1);
+
+    for result in results.iter().filter(|result| result["variant"] == "good") {
+        lab.run(&format!("override {} none --reason spoilt", text(&result["attempt"]))).ok();
+    }
+    assert_contains(
+        &squeezed(&lab.run("results --rates --batch latest").ok().stdout),
+        &["fetch good 0/0 - - 4 overridden"],
+    );
+    let report = lab.run("report --format md").ok().stdout;
+    assert_contains(&report, &["Not compared: good and bad have verdicts for no", "| overridden: spoilt |"]);
 }
 
 #[test]
@@ -55,18 +68,60 @@ fn a_comparison_says_what_changed_or_that_it_cannot_tell() {
     assert!(!ran.stdout.contains("exists") && ran.stderr.is_empty(), "{ran:?}");
     let better = lab.run("compare bad good --fail-on-regression --json").ok().json();
     assert_eq!(better["conclusion"], "better");
-    assert_eq!(column(better["inputs"].as_array().unwrap(), "input"), ["agent"]);
+    assert_eq!(column(better["inputs"].as_array().unwrap(), "input"), ["model"]);
     lab.run("compare good broken").exits(2, &["no assignment in common"]);
     lab.run("compare good good").exits(2, &["the same trials"]);
     lab.run("compare good god").exits(2, &["did you mean `good`"]);
 
     lab.append("assignments/fetch/assignment.md", "Hurry.\n");
-    lab.run("run -a fetch --repeat 1 --agent none --set boot=0").ok();
+    lab.run("run -a fetch --repeat 1 --agent none --set boot=0 --set pids=99").ok();
     let second = text(&lab.results()[0]["batch"]);
     let ran = lab.run(&format!("compare {first}/good {second} --fail-on-regression"));
-    let ran = ran.exits(0, &["4 inputs differ (agent, assignment fetch, hints, vars.boot)"]);
+    let ran = ran.exits(0, &["5 inputs differ (agent, assignment fetch, hints, model, vars.pids)"]);
     assert_contains(&ran.stdout, &["too few trials to tell", "would take about 20 on each side; there are 4 and 1"]);
     lab.run(&format!("compare {first} {second}")).exits(0, &["pools 3 variants"]);
+}
+
+#[test]
+fn the_checks_that_count_are_those_that_gave_the_verdicts() {
+    let lab = lab!(Process);
+    let batch = || {
+        lab.run("run -a fetch --repeat 2").ok();
+        text(&lab.results()[0]["batch"])
+    };
+    let differing = |a: &str, b: &str| {
+        column(lab.run(&format!("compare {a} {b} --json")).ok().json()["inputs"].as_array().unwrap(), "input")
+    };
+    let editions = || lab.run("tiers --json").ok().array()[0]["editions"].clone();
+    let (first, second) = (batch(), batch());
+    assert_eq!(editions(), 1);
+
+    lab.set_checks("exit 1");
+    lab.write("templates/unused.yaml.j2", "services: {}\n");
+    lab.run(&format!("regrade {}", text(&lab.results()[0]["attempt"]))).ok();
+    lab.run(&format!("compare {first} {second}")).exits(0, &["was graded by different checks of `fetch`"]);
+    lab.run(&format!("regrade {second}")).ok();
+    assert_eq!(differing(&first, &second), ["checks fetch"]);
+    assert_eq!(differing(&second, &batch()), [""; 0]);
+    assert_eq!(editions(), 2);
+
+    lab.append("templates/neutral.yaml.j2", "# edited\n");
+    assert_eq!(differing(&second, &batch()), ["templates/neutral.yaml.j2"]);
+}
+
+#[test]
+fn no_gate_vouches_for_a_batch_that_is_unfinished() {
+    let lab = lab!(Process);
+    let agent = format!("{FETCH}; mkdir {}/first && exit; echo begun; sleep 600", lab.outer.display());
+    let running = lab.spawn("run -a fetch --repeat 3 --warm 0 --agent-command", &[&agent]);
+    wait_for("a result", || lab.results().len() == 1);
+    lab.await_agents(1);
+    lab.run("results --rates --min-pass-rate 80%").exits(1, &["Not ended yet: 2 trials", "leaves out 2 trials"]);
+    assert_contains(&lab.run("export --format junit").ok().stdout, &[r#"tests="3" failures="0" errors="2""#]);
+    lab.run(&format!("note {} slow", text(&lab.workers()[0]["attempt"]))).ok();
+    lab.run("cancel").ok();
+    running.finish();
+    assert_eq!(lab.results()[1]["findings"][0]["text"], "slow");
 }
 
 #[test]
@@ -110,6 +165,9 @@ fn gates_exit_3_and_tiers_keep_versions_apart() {
             "harper 4.0 ",
         ],
     );
+    lab.run("run -a fetch --agent-command true").ok();
+    let agents = column(&lab.run("tiers --json").ok().array(), "agent");
+    assert_eq!(agents.iter().filter(|agent| agent.starts_with("command as in b")).count(), 2, "{agents:?}");
     assert!(
         column(&lab.run("tiers --threshold 0 --json").ok().array(), "reached").iter().all(|reached| reached == "true")
     );

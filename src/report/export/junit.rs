@@ -19,8 +19,15 @@ pub fn write(ledger: &Ledger, filter: &Filter, out: &mut dyn Write) -> Result<()
             failures += u32::from(outcome.verdict == Verdict::Fail);
             errors += u32::from(outcome.verdict == Verdict::None);
             seconds += outcome.agent_seconds.unwrap_or(0.0);
-            cases.write_all(case(assignment, &outcome).as_bytes()).doing(ACTION)
+            cases.write_all(ended_case(assignment, &outcome).as_bytes()).doing(ACTION)
         })?;
+        for (assignment, variant, repeat) in ledger.unfinished_trials(&batch)? {
+            if filter.admits_unfinished(&batch, &assignment, &variant) {
+                (tests, errors) = (tests + 1, errors + 1);
+                let error = "      <error type=\"unfinished\" message=\"the trial has not ended\"/>\n";
+                cases.write_all(case(&assignment, &variant, repeat, 0.0, error).as_bytes()).doing(ACTION)?;
+            }
+        }
         let counts = format!("tests=\"{tests}\" failures=\"{failures}\" errors=\"{errors}\" time=\"{seconds:.3}\"");
         let suite = || {
             writeln!(out, "  <testsuite name=\"{batch}\" {counts}>")?;
@@ -34,7 +41,7 @@ pub fn write(ledger: &Ledger, filter: &Filter, out: &mut dyn Write) -> Result<()
     writeln!(out, "</testsuites>").doing(ACTION)
 }
 
-fn case(assignment: &str, outcome: &Outcome) -> String {
+fn ended_case(assignment: &str, outcome: &Outcome) -> String {
     let failed = outcome.criteria.iter().filter(|one| !one.passed && !one.skipped);
     let evidence: String = failed.map(|one| format!("{}\n{}\n", one.name, one.evidence)).collect();
     let message = outcome.reason.clone().unwrap_or_else(|| outcome.failed_criteria().collect::<Vec<_>>().join(", "));
@@ -51,12 +58,13 @@ fn case(assignment: &str, outcome: &Outcome) -> String {
         Verdict::Fail => element("failure"),
         Verdict::None => element("error"),
     };
+    let content = format!("{result}      <system-out>labctl show {}</system-out>\n", outcome.attempt);
+    case(assignment, &outcome.variant, outcome.repeat, outcome.agent_seconds.unwrap_or(0.0), &content)
+}
+
+fn case(assignment: &str, variant: &str, repeat: u32, seconds: f64, content: &str) -> String {
+    let (class, name) = (text(assignment), text(variant));
     format!(
-        "    <testcase classname=\"{}\" name=\"{} #{}\" time=\"{:.3}\">\n{result}      <system-out>labctl show {}</system-out>\n    </testcase>\n",
-        text(assignment),
-        text(&outcome.variant),
-        outcome.repeat,
-        outcome.agent_seconds.unwrap_or(0.0),
-        outcome.attempt
+        "    <testcase classname=\"{class}\" name=\"{name} #{repeat}\" time=\"{seconds:.3}\">\n{content}    </testcase>\n"
     )
 }

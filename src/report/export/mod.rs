@@ -6,6 +6,7 @@ mod junit;
 
 pub use harper::Harper;
 
+use super::words::inert_json;
 use crate::diagnostic::{Context, Result};
 use crate::ledger::{Filter, Ledger};
 use std::io::Write;
@@ -15,6 +16,7 @@ const ACTION: &str = "write the export";
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
     Csv,
+    Json,
     Jsonl,
     Junit,
 }
@@ -22,10 +24,10 @@ pub enum Format {
 pub fn write(ledger: &Ledger, filter: &Filter, format: Format, out: &mut dyn Write) -> Result<()> {
     match format {
         Format::Csv => csv::write(ledger, filter, out),
+        Format::Json => write_array(ledger, filter, out),
         Format::Junit => junit::write(ledger, filter, out),
         Format::Jsonl => ledger.each_outcome(filter, |outcome| {
-            serde_json::to_writer(&mut *out, &outcome).doing(ACTION)?;
-            writeln!(out).doing(ACTION)
+            writeln!(out, "{}", inert_json(serde_json::to_string(&outcome).doing(ACTION)?)).doing(ACTION)
         }),
     }
 }
@@ -35,7 +37,7 @@ pub fn write_array(ledger: &Ledger, filter: &Filter, out: &mut dyn Write) -> Res
     let mut is_empty = true;
     ledger.each_outcome(filter, |outcome| {
         out.write_all(if std::mem::take(&mut is_empty) { b"[\n" } else { b",\n" }).doing(ACTION)?;
-        serde_json::to_writer_pretty(&mut *out, &outcome).doing(ACTION)
+        write!(out, "{}", inert_json(serde_json::to_string_pretty(&outcome).doing(ACTION)?)).doing(ACTION)
     })?;
     writeln!(out, "{}]", if is_empty { "[" } else { "\n" }).doing(ACTION)
 }
