@@ -158,7 +158,7 @@ impl<'a> Drain<'a> {
             self.seated.insert(claim.attempt.clone());
             self.in_use.attempts.insert(claim.attempt.clone());
             let Some(claim) = self.pool.hand_over(claim) else { continue };
-            if context.runtime.slots().is_some() {
+            if context.runtime.has_listed_hosts() {
                 // A spare could hold the very slot on a host that this trial would wait for.
                 self.pool.empty();
                 self.cold.insert(claim.attempt.clone());

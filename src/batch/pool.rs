@@ -74,7 +74,7 @@ impl<'a> Pool<'a> {
         let (probe, warming) = (&self.context.probe, self.places.iter().filter(|place| !place.is_ready).count());
         let free = match probe.capacity {
             _ if probe.data.is_some() => free_memory().0,
-            Some(engine) if self.context.runtime.slots().is_none() => {
+            Some(engine) if !self.context.runtime.has_listed_hosts() => {
                 engine.memory.0.saturating_sub(self.footprint * live_workers as u64)
             }
             _ => return usize::MAX,

@@ -32,9 +32,13 @@ impl Runner<'_> {
         let (in_hand, workers) = (self.ledger.attempts_in_hand()?, self.ledger.workers()?);
         let at_work = self.others_at_work()?;
         let mut orphans: BTreeMap<BatchId, Vec<(AttemptId, RunnerId)>> = BTreeMap::new();
+        let mut runtimes = BTreeMap::new();
+        for worker in &workers {
+            runtimes.entry(worker.runtime).or_insert_with(|| self.runtime(worker.runtime));
+        }
         let is_reachable = |worker: &WorkerRecord| {
-            let runtime = self.runtime(worker.runtime);
-            runtime.slots().is_none() || runtime.is_reachable(&worker.id)
+            let runtime = &runtimes[&worker.runtime];
+            !runtime.has_listed_hosts() || runtime.is_reachable(&worker.id)
         };
         // An attempt that is over has only its workers left, and those on a silent host must wait.
         let must_wait = |attempt: &AttemptId| {
@@ -66,9 +70,8 @@ impl Runner<'_> {
                 && is_reachable(worker)
         };
         for worker in workers.iter().filter(is_abandoned) {
-            results.push(
-                self.runtime(worker.runtime).down(&worker.id).and_then(|()| self.ledger.record_removed(&worker.id)),
-            );
+            results
+                .push(runtimes[&worker.runtime].down(&worker.id).and_then(|()| self.ledger.record_removed(&worker.id)));
         }
         Ok(self.count(results))
     }

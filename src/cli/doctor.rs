@@ -21,7 +21,7 @@ pub fn run(call: &Invocation, args: Args) -> Result<Status> {
     let plan = args.stack.over(call.flags());
     let draft = Draft::read(&call.lab, BatchKind::Up, plan.settle(&call.lab)?)?;
     let workers = draft.settings.workers as usize;
-    let mut findings = match batch::choose(&call.lab, runtimes, &draft, call.named_runtime(&plan)?) {
+    let mut findings = match batch::choose(&call.lab, runtimes, &draft, call.named_runtime(&plan, &draft)?) {
         Ok(choice) => examine(call, &draft, &choice, workers)?,
         Err(error) => vec![Finding::from_error("runtime", Severity::Problem, &error)],
     };
@@ -67,11 +67,13 @@ fn examine(call: &Invocation, draft: &Draft, choice: &Choice, workers: usize) ->
     findings.extend(
         probe.data.as_ref().map(|_| batch::free_memory()).or(in_all).map(|there| memory(&project, there, workers)),
     );
-    findings.push(match &probe.data {
-        Some(folder) => Finding::disk("worker disk", folder, workers)
-            .unwrap_or_else(|| Finding::ok("worker disk", "it could not be measured")),
-        None => Finding::ok("worker disk", "not measured, since the engine's disk is not one of this machine's"),
-    });
+    let unmeasured = || {
+        let fix = "allow 1 GiB for each worker where they run; `docker system df` shows what an engine uses";
+        Finding::ok("worker disk", "it cannot be measured from this machine").unless(true, Severity::Warning, fix)
+    };
+    findings.push(
+        probe.data.as_ref().and_then(|folder| Finding::disk("worker disk", folder, workers)).unwrap_or_else(unmeasured),
+    );
     Ok(findings)
 }
 

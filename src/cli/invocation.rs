@@ -3,7 +3,7 @@
 use super::Status;
 use super::options::RuntimeFlags;
 use crate::batch::{self, Choice, Draft, Runner};
-use crate::diagnostic::Result;
+use crate::diagnostic::{Error, Result};
 use crate::lab::{Lab, Plan};
 use crate::ledger::Ledger;
 use crate::model::{BatchId, Event, Observer, RuntimeKind};
@@ -23,6 +23,14 @@ pub fn runtimes(kind: RuntimeKind, owner: Owner) -> Arc<dyn Runtime> {
         RuntimeKind::Kubernetes => Arc::new(Kubernetes::new(owner)),
         RuntimeKind::Bubblewrap => Arc::new(Host::new(owner, Sandbox::Bubblewrap)),
         RuntimeKind::Process => Arc::new(Host::new(owner, Sandbox::None)),
+    }
+}
+
+pub fn forgoes_sandbox() -> Result<bool> {
+    match std::env::var("LABCTL_NO_SANDBOX").unwrap_or_default().to_lowercase().as_str() {
+        "1" | "true" | "yes" | "on" => Ok(true),
+        "" | "0" | "false" | "no" | "off" => Ok(false),
+        other => Err(Error::bad_input(format!("LABCTL_NO_SANDBOX must be 1 or 0, not `{other}`"))),
     }
 }
 
@@ -51,11 +59,10 @@ impl Invocation {
         }
     }
 
-    /// The environment's `LABCTL_NO_SANDBOX` yields to any runtime that is named.
-    pub fn named_runtime(&self, plan: &Plan) -> Result<Option<RuntimeKind>> {
-        let is_on = |value: String| !["", "0", "false", "no"].contains(&value.to_lowercase().as_str());
-        let from_environment = plan.runtime.is_none() && std::env::var("LABCTL_NO_SANDBOX").is_ok_and(is_on);
-        Ok(plan.named_runtime()?.or(from_environment.then_some(RuntimeKind::Process)))
+    /// The environment's `LABCTL_NO_SANDBOX` yields to any runtime that is named, in a stack too.
+    pub fn named_runtime(&self, plan: &Plan, draft: &Draft) -> Result<Option<RuntimeKind>> {
+        let is_unnamed = plan.runtime.is_none() && draft.stacks().iter().all(|setup| setup.stack.runtime.is_none());
+        Ok(plan.named_runtime()?.or((forgoes_sandbox()? && is_unnamed).then_some(RuntimeKind::Process)))
     }
 
     pub fn choose(&self, draft: &Draft, named: Option<RuntimeKind>) -> Result<Choice> {

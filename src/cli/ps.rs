@@ -84,7 +84,7 @@ pub fn views(
             .and_then(|mut phases| phases.pop());
         let state = match (worker.state, runner, phase) {
             (WorkerState::Held | WorkerState::Unsaved, None, _) if worker.runner.is_none() => worker.state.to_string(),
-            _ if services.is_none() && runtime.slots().is_some() => "unreachable".into(),
+            _ if services.is_none() && runtime.has_listed_hosts() => "unreachable".into(),
             (_, None, _) => "orphaned".into(),
             (state, ..) if worker.number.is_some() && worker.attempt.is_none() => {
                 if state == WorkerState::Starting { "warming" } else { "warm" }.into()

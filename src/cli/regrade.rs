@@ -30,7 +30,7 @@ pub fn run(call: &Invocation, args: &Args) -> Result<Status> {
     for outcomes in groups.into_values() {
         let first = &outcomes[0];
         let draft = Draft::like(&call.lab, &ledger.batch(&first.batch)?, first, BatchKind::Regrade, args.workers)?;
-        let choice = call.choose(&draft, call.named_runtime(&call.flags())?.or(Some(first.runtime)))?;
+        let choice = call.choose(&draft, call.flags().named_runtime()?.or(Some(first.runtime)))?;
         jobs.push((draft, choice, outcomes));
     }
 

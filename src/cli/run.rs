@@ -129,11 +129,14 @@ pub fn run(mut call: Invocation, args: Args) -> Result<Status> {
         .overridden_by(flags)
         .with_default_assignment();
     call.json = plan.json;
-    if plan.workers.is_none() && call.named_runtime(&plan)?.is_none_or(|kind| kind == RuntimeKind::Docker) {
+    if plan.workers.is_none()
+        && plan.named_runtime()?.map_or(!super::invocation::forgoes_sandbox()?, |kind| kind == RuntimeKind::Docker)
+    {
         plan.workers = Docker::listed_slots(call.lab.root())?.map(|slots| slots.min(MOST_WORKERS as usize) as u32);
     }
 
-    let (draft, named) = (Draft::read(&call.lab, BatchKind::Run, plan.settle(&call.lab)?)?, call.named_runtime(&plan)?);
+    let draft = Draft::read(&call.lab, BatchKind::Run, plan.settle(&call.lab)?)?;
+    let named = call.named_runtime(&plan, &draft)?;
     if plan.dry_run {
         print_matrix(&draft, call.json);
         return Ok(Status::Done);

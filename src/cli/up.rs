@@ -43,7 +43,7 @@ pub fn run(call: &Invocation, args: Args) -> Result<Status> {
         }
         None => Draft::read(&call.lab, BatchKind::Up, plan.settle(&call.lab)?)?,
     };
-    let (choice, wanted) = (call.choose(&draft, call.named_runtime(&plan)?)?, draft.settings.workers);
+    let (choice, wanted) = (call.choose(&draft, call.named_runtime(&plan, &draft)?)?, draft.settings.workers);
     call.as_runner(|runner| {
         let watcher = args.watch.then(|| Watcher::new(call.lab.root())).transpose()?;
         runner.tidy(&*runner.runtime(choice.kind))?;

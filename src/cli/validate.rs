@@ -21,7 +21,7 @@ pub fn run(call: &Invocation, args: Args) -> Result<Status> {
     let assignments = if args.assignments.is_empty() { call.lab.assignment_names() } else { args.assignments };
     let plan = Plan { assignments, repeat: Some(1), ..args.stack.over(call.flags()) };
     let draft = Draft::read(&call.lab, BatchKind::Validate, plan.settle(&call.lab)?)?;
-    let (choice, workers) = (call.choose(&draft, call.named_runtime(&plan)?)?, draft.settings.workers);
+    let (choice, workers) = (call.choose(&draft, call.named_runtime(&plan, &draft)?)?, draft.settings.workers);
     let proofs = call.as_runner(|runner| {
         runner.tidy(&*runner.runtime(choice.kind))?;
         let context = runner.create(draft, choice)?;

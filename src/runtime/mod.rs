@@ -110,6 +110,10 @@ pub trait Runtime: Send + Sync {
         None
     }
 
+    fn has_listed_hosts(&self) -> bool {
+        self.slots().is_some()
+    }
+
     /// What could keep `workers` copies of the project from running. Changes nothing.
     fn diagnose(&self, blueprint: &Blueprint, workers: usize) -> Vec<Finding>;
 }

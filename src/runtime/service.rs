@@ -1,8 +1,8 @@
 //! Reads how a Compose service is run, for the runtimes that have no Compose.
 
 use crate::diagnostic::{Error, Result};
-use crate::model::Span;
-use crate::stack::{Project, Service, interpolation, literal};
+use crate::model::{Size, Span};
+use crate::stack::{MountKind, Project, Service, interpolation, literal};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::collections::BTreeMap;
@@ -82,6 +82,9 @@ pub fn dependencies(project: &Project, service: Service) -> Result<BTreeMap<Stri
         if project.document["services"].get(&name).is_none() {
             return Err(refusal(service.name, "depends_on", &format!("there is no service `{name}`")));
         }
+        if service.keys["depends_on"][&name]["required"] == false {
+            return Err(refusal(service.name, "depends_on", "every dependency is required"));
+        }
         let condition = service.keys["depends_on"][&name].get("condition");
         Ok((name, condition.map_or(Ok(Condition::Started), |condition| typed(service, "depends_on", condition))?))
     };
@@ -110,6 +113,44 @@ pub fn check_keys(service: Service, understood: impl Fn(&str) -> bool, reason: &
         )),
         None => Ok(()),
     }
+}
+
+/// Refuses a mount that is more than a source, a target, `read_only` and the usual options of a tmpfs.
+pub fn check_mounts(service: Service) -> Result<()> {
+    for entry in service.list("volumes") {
+        let is_plain = match entry.as_str() {
+            Some(short) => {
+                let mut options = short.split(':').skip(2).flat_map(|options| options.split(','));
+                options.all(|option| ["ro", "rw", "nocopy"].contains(&option))
+            }
+            None => {
+                has_only(entry, &["type", "source", "target", "read_only", "volume", "tmpfs"])
+                    && ["volume", "tmpfs", "bind"].iter().any(|kind| entry["type"] == *kind)
+                    && has_only(&entry["volume"], &["nocopy"])
+                    && has_only(&entry["tmpfs"], &["size"])
+            }
+        };
+        if !is_plain {
+            return Err(refusal(
+                service.name,
+                "volumes",
+                &format!("{entry} has more than a source, a target and `read_only`"),
+            ));
+        }
+    }
+    for mount in service.mounts() {
+        let MountKind::Tmpfs(options) = &mount.kind else { continue };
+        let is_known = |option: &&str| match option.split_once('=') {
+            Some(("size", size)) => size.parse::<Size>().is_ok(),
+            Some((name, _)) => ["mode", "uid", "gid"].contains(&name),
+            None => ["rw", "exec", "noexec", "nosuid", "nodev"].contains(option),
+        };
+        let mut options = options.iter().map(String::as_str).chain(mount.read_only.then_some("ro"));
+        if let Some(option) = options.find(|option| !is_known(option)) {
+            return Err(refusal(service.name, "tmpfs", &format!("{} has the option `{option}`", mount.target)));
+        }
+    }
+    Ok(())
 }
 
 pub fn has_only(keys: &Value, known: &[&str]) -> bool {

@@ -54,6 +54,19 @@ fn any_other_agent_runs_unsandboxed_only_when_that_is_spelled_out() {
 }
 
 #[test]
+fn the_environment_takes_away_no_sandbox_that_was_named() {
+    let lab = lab!(Auto);
+    without_bubblewrap(&lab);
+    lab.set_env("LABCTL_NO_SANDBOX", "maybe");
+    lab.run("run -a fetch").exits(2, &["must be 1 or 0"]);
+    lab.set_env("LABCTL_NO_SANDBOX", "off");
+    lab.run("run -a fetch --agent-command true").exits(2, &["there is no sandbox for this agent"]);
+    lab.set_env("LABCTL_NO_SANDBOX", "1");
+    lab.append("stacks/neutral.yaml", "runtime: bubblewrap\n");
+    lab.run("run -a fetch").exits(1, &["bubblewrap"]);
+}
+
+#[test]
 fn a_named_runtime_never_falls_back() {
     let lab = lab!(Auto);
     without_bubblewrap(&lab);
@@ -69,6 +82,18 @@ fn what_cannot_be_honoured_is_refused_by_name() {
         ("db", "    user: root", "services.db.user"),
         ("db", "    security_opt: ['seccomp=builtin']", "services.db.security_opt"),
         ("db", "    ulimits: {nproc: 5}", "services.db.ulimits"),
+        ("db", "    logging: {driver: none}", "services.db.logging"),
+        ("db", "    tmpfs: ['/run:size=1%']", "services.db.tmpfs"),
+        ("db", "    tmpfs: ['/run:ro']", "services.db.tmpfs"),
+        ("db", "    volumes: [{type: volume, target: /data, volume: {subpath: one}}]", "services.db.volumes"),
+        (
+            "workspace",
+            "    depends_on: {db: {condition: service_started, required: false}}",
+            "services.workspace.depends_on",
+        ),
+        ("workspace", "    healthcheck: {test: 'wget http://db:9925'}", "services.workspace.healthcheck"),
+        ("environment", "      DB_HOST: db", "services.workspace.environment.DB_HOST"),
+        ("environment", "      OTHER: http://db:7000", "services.workspace.environment.OTHER"),
         ("environment", "      KEY: ${KEY}", "services.workspace.environment"),
         ("serve", "cat /tmp/shared", "services.db.command"),
         ("services", "  cache: {image: redis, networks: [lab]}", "services.cache.image"),
@@ -128,4 +153,25 @@ fn doctor_names_each_problem_with_its_fix() {
     lab.set_env("DOCKER_HOST", &format!("unix://{}/no-engine", lab.outer.display()));
     assert_contains(&lab.run("doctor").exits(1, &[]).stdout, &["problem", "not answering", "start Docker"]);
     assert!(!lab.root.join(".labctl").exists());
+}
+
+#[test]
+fn doctor_and_up_agree_on_what_the_machine_lacks() {
+    let lab = lab!(Process);
+    let template = lab.read("templates/neutral.yaml.j2");
+    let both_say = |complaint: &str| {
+        assert_contains(&lab.run("doctor --stack neutral").exits(1, &[]).stdout, &[complaint]);
+        assert_contains(&lab.run("up --stack neutral").stderr, &[complaint]);
+    };
+    lab.write("templates/neutral.yaml.j2", &template.replace("{programs: [busybox]}", "{bin: absent}"));
+    both_say("templates/absent, which holds nothing");
+
+    lab.write("templates/neutral.yaml.j2", &template.replace("{programs: [busybox]}", "{programs: [node]}"));
+    for (node, complaint) in [("exit 1", "could not run node"), ("echo v16.0.0 /bin/node", "v16.0.0 is too old")] {
+        lab.shadow("node", node);
+        both_say(complaint);
+    }
+
+    lab.set_env("XDG_STATE_HOME", lab.outer.join("long".repeat(20)).to_str().unwrap());
+    both_say("too long a path");
 }

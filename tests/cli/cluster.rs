@@ -137,6 +137,20 @@ fn a_pod_waits_for_quota_and_an_evicted_one_is_retried() {
 
 #[test]
 #[ignore = "run by scripts/matrix"]
+fn a_pod_whose_deletion_is_never_confirmed_is_forced_out() {
+    let lab = lab!(Kubernetes);
+    lab.up("");
+    lab.shadow(
+        "kubectl",
+        r#"case "$*" in *delete*pods*--timeout=*) touch "$OUTER/unconfirmed"; exit 1 ;; esac; exec "$REAL" "$@""#,
+    );
+    lab.run("down").ok();
+    assert!(lab.outer.join("unconfirmed").exists());
+    lab.assert_nothing_left();
+}
+
+#[test]
+#[ignore = "run by scripts/matrix"]
 fn harper_passes_a_trial() {
     let Some(lab) = Lab::empty(Target::Kubernetes) else { return };
     assert_contains(

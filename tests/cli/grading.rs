@@ -201,6 +201,16 @@ fn work_that_brings_a_service_down_fails_only_when_it_does_so_twice() {
 }
 
 #[test]
+fn a_load_that_stalls_is_tried_in_another_worker() {
+    let lab = lab!(Process);
+    lab.grade_fresh();
+    let load = format!("mkdir {}/stalled || exit 0; sleep 61; exit 1", lab.outer.display());
+    lab.append("stacks/neutral.yaml", &format!("load: {load}\n"));
+    let detail = lab.attempt("", FETCH);
+    assert_eq!((text(&detail["verdict"]), detail["workers"].as_array().unwrap().len()), ("pass".into(), 3));
+}
+
+#[test]
 fn a_missing_load_program_is_the_stacks_fault_and_a_missing_script_the_works() {
     for (load, verdict) in [("no-such-loader --all", "none"), ("./build.sh", "fail")] {
         let lab = lab!(Process);

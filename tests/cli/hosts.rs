@@ -94,6 +94,23 @@ fn a_host_that_dies_is_done_without_and_swept_when_it_returns() {
     lab.assert_nothing_left();
 }
 
+#[test]
+fn a_host_that_cannot_start_workers_is_passed_over() {
+    let lab = lab!(Docker);
+    if !has("private-engine") {
+        return;
+    }
+    let (first, second) = (std::env::var("DOCKER_HOST").unwrap(), SecondEngine::start());
+    second.docker("network create --subnet 10.77.0.0/24 greedy");
+    lab.set_env("LABCTL_SUBNET_POOL", "10.77.0.0/24");
+    // The broken one is always the emptier.
+    let hosts = format!("one: {{endpoint: '{first}', slots: 1}}\ntwo: {{endpoint: '{}', slots: 9}}\n", second.endpoint);
+    lab.write("hosts.yaml", &hosts);
+    lab.run("run -a fetch --workers 1 --retries 1").exits(0, &["no subnet is free"]);
+    assert_eq!(column(&lab.results(), "cause"), ["infrastructure", "completed"]);
+    lab.assert_nothing_left();
+}
+
 /// `scripts/matrix` offers the private engine over SSH and TLS, and lists that in a file.
 #[test]
 #[ignore = "run by scripts/matrix"]

@@ -25,6 +25,7 @@ mod ledger;
 mod limits;
 mod outsiders;
 mod plans;
+mod processes;
 mod recovery;
 mod reports;
 mod sandbox;

@@ -141,12 +141,10 @@ pub fn place(
     arguments.add(["--hostname", &definition.name]);
     arguments.tmpfs(Size::mebibytes(64), "/dev/shm");
     let is_in_system = |path: &Path| SYSTEM.iter().any(|folder| path.starts_with(folder));
-    let private = [Some(owner.root.clone()), std::env::home_dir(), layout.root().parent().map(PathBuf::from)];
-    for folder in private
-        .into_iter()
-        .flatten()
-        .filter(|folder| is_in_system(folder) && folder.components().count() > 3 && folder.is_dir())
-    {
+    // A system account's home can be one of the system's own folders, such as /usr/sbin.
+    let home = std::env::home_dir().filter(|home| home.components().count() > 3);
+    let private = [Some(owner.root.clone()), home, layout.root().parent().map(PathBuf::from)];
+    for folder in private.into_iter().flatten().filter(|folder| is_in_system(folder) && folder.is_dir()) {
         arguments.add(["--tmpfs".as_ref(), folder.as_path(), "--remount-ro".as_ref(), folder.as_path()]);
     }
 

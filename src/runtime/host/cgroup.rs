@@ -1,7 +1,7 @@
 //! Holds a service to its limits with cgroups, where this user may make them.
 
 use super::layout::Layout;
-use super::wait_until;
+use super::{kill, wait_until};
 use crate::diagnostic::{Context, Result};
 use crate::model::{Limits, random_hex};
 use crate::process::Command;
@@ -119,19 +119,25 @@ fn make(folder: &Path) -> bool {
     fs::create_dir(folder).is_ok() && join().is_ok_and(|finished| finished.succeeded())
 }
 
-pub fn is_available() -> bool {
-    parent("memory").map(|parent| parent.join(format!("labctl-trial-{}", random_hex(4)))).is_some_and(|folder| {
+/// The controllers with which this user can limit nothing.
+pub fn missing_controllers() -> Vec<&'static str> {
+    let works = |controller: &str| {
+        let Some(parent) = parent(controller) else { return false };
+        let folder = parent.join(format!("labctl-trial-{}", random_hex(4)));
+        let is_v1 = !parent.join("cgroup.subtree_control").exists();
         let made = make(&folder);
         let _ = fs::remove_dir(folder);
-        made
-    })
+        made && (is_v1 || enables(&parent, controller))
+    };
+    ["cpu", "memory", "pids"].into_iter().filter(|controller| !works(controller)).collect()
 }
 
 pub fn remove_all(layout: &Layout) -> Result<()> {
     for folder in fs::read_to_string(layout.cgroups()).unwrap_or_default().lines().map(Path::new) {
         // The kernel takes a moment to let go of the dead.
         wait_until(&format!("remove the cgroup {}", folder.display()), || {
-            Ok(fs::remove_dir(folder).is_ok() || !folder.exists())
+            let is_gone = fs::remove_dir(folder).is_ok() || !folder.exists();
+            if is_gone { Ok(true) } else { kill::all_in_cgroup(folder).map(|()| false) }
         })?;
     }
     Ok(())

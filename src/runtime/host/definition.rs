@@ -1,6 +1,6 @@
 //! Reads a Compose service for a runtime that has no images, refusing what it cannot honour.
 
-use super::Sandbox;
+use super::{Sandbox, options, unsandboxed};
 use crate::diagnostic::{Error, Result};
 use crate::model::{Limits, Size};
 use crate::runtime::service::{self, Condition, Health, Restart, dependencies, health, refusal, typed, words};
@@ -71,6 +71,7 @@ pub struct Definition {
     pub restart: Restart,
     pub depends_on: BTreeMap<String, Condition>,
     pub limits: Limits,
+    pub soft_open_files: Option<u64>,
     pub log_size: Size,
     /// Each variable of `listen` with its port.
     pub ports: Vec<(String, u16)>,
@@ -115,6 +116,9 @@ pub fn read_all(project: &Project, sandbox: Sandbox) -> Result<Vec<Definition>> 
         }
         definitions.push(definition);
     }
+    if sandbox == Sandbox::None {
+        definitions.iter().try_for_each(|definition| unsandboxed::check(definition, &definitions))?;
+    }
     Ok(definitions)
 }
 
@@ -125,12 +129,7 @@ fn read(project: &Project, service: Service, sandbox: Sandbox) -> Result<Definit
         return Err(refuse(key, "it runs no images, and the service has no `x-host` to say what to run instead"));
     }
     service::check_keys(service, |key| UNDERSTOOD.contains(&key), "it needs a container engine")?;
-    if !service.list("security_opt").into_iter().all(|option| service::is_no_new_privileges(&literal(option))) {
-        return Err(refuse("security_opt", "only no-new-privileges is supported"));
-    }
-    if service.names("ulimits").iter().any(|name| name != "nofile") {
-        return Err(refuse("ulimits", "only nofile is supported"));
-    }
+    options::check(service)?;
     let host: HostKeys = typed(service, "x-host", &service.keys["x-host"])?;
     let environment = service.environment();
     let port = |name: &String| {
@@ -142,7 +141,7 @@ fn read(project: &Project, service: Service, sandbox: Sandbox) -> Result<Definit
         return Err(refuse("command", "with no image, the service needs a `command` or an `entrypoint`"));
     }
     let working_dir = service.text("working_dir").unwrap_or_else(|| "/".into());
-    let definition = Definition {
+    Ok(Definition {
         name: service.name.into(),
         ports: host.listen.iter().map(port).collect::<Result<_>>()?,
         mounts: mounts(project, service, &working_dir, sandbox)?,
@@ -152,19 +151,16 @@ fn read(project: &Project, service: Service, sandbox: Sandbox) -> Result<Definit
         restart: service::restart(service)?,
         depends_on: dependencies(project, service)?,
         limits: service.limits(),
+        soft_open_files: service.keys["ulimits"]["nofile"].get("soft").and_then(|soft| literal(soft).parse().ok()),
         log_size: service.keys["logging"]["options"]
             .get("max-size")
             .map_or(Ok(Size::mebibytes(10)), |size| typed(service, "logging", size))?,
-        unheld: unheld(service, sandbox),
+        unheld: options::unheld(service, sandbox),
         host,
         command,
         environment,
         working_dir,
-    };
-    if sandbox == Sandbox::None {
-        check_no_fixed_places(&definition)?;
-    }
-    Ok(definition)
+    })
 }
 
 fn user(service: Service) -> Option<(u32, u32)> {
@@ -206,43 +202,4 @@ fn mounts(project: &Project, service: Service, working_dir: &str, sandbox: Sandb
     }
     mounts.sort_by_key(|mount| mount.target.len());
     Ok(mounts)
-}
-
-fn unheld(service: Service, sandbox: Sandbox) -> Vec<&'static str> {
-    let is_noexec = |mount: &Mount| matches!(&mount.kind, MountKind::Tmpfs(options) if options.iter().any(|option| option == "noexec"));
-    match sandbox {
-        Sandbox::Bubblewrap => {
-            service.mounts().iter().any(is_noexec).then_some("noexec on tmpfs").into_iter().collect()
-        }
-        Sandbox::None => ["networks", "user", "read_only", "cap_drop", "security_opt", "tmpfs"]
-            .into_iter()
-            .filter(|key| service.has(key))
-            .collect(),
-    }
-}
-
-/// Paths and ports are moved in `environment` only; one written into a command would be shared by all workers.
-fn check_no_fixed_places(definition: &Definition) -> Result<()> {
-    let is_part_of_name = |c: char| c.is_alphanumeric() || "_-.".contains(c);
-    let tests = definition.health.iter().flat_map(|health| &health.test).map(|word| ("healthcheck", word));
-    for (key, word) in definition.command.iter().map(|word| ("command", word)).chain(tests) {
-        let mentions = |place: &String| {
-            word.match_indices(place).any(|(start, _)| {
-                !word[..start].ends_with(is_part_of_name) && !word[start + place.len()..].starts_with(is_part_of_name)
-            })
-        };
-        let mut places = definition
-            .mounts
-            .iter()
-            .map(|mount| mount.target.clone())
-            .chain(definition.ports.iter().map(|(_, port)| port.to_string()));
-        if let Some(place) = places.find(mentions) {
-            return Err(refusal(
-                &definition.name,
-                key,
-                &format!("{place} differs for each worker, so take it from `environment`"),
-            ));
-        }
-    }
-    Ok(())
 }

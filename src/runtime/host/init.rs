@@ -17,8 +17,12 @@ use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
+
+static IS_TOLD_TO_END: AtomicBool = AtomicBool::new(false);
 
 #[derive(Serialize, Deserialize)]
 pub struct Settings {
@@ -26,7 +30,8 @@ pub struct Settings {
     pub working_dir: String,
     /// The user and group to become, when started as root.
     pub user: Option<(u32, u32)>,
-    pub open_files: Option<u64>,
+    /// The soft and the hard limit.
+    pub open_files: Option<(u64, u64)>,
     /// Each process's memory. A limit on address space would break Node.
     pub data: Option<u64>,
 }
@@ -53,6 +58,9 @@ pub fn run(settings: &str) -> Result<i32> {
 
     let mut callers: HashMap<Pid, Caller> = HashMap::new();
     loop {
+        if IS_TOLD_TO_END.load(SeqCst) {
+            return kill::own_descendants().map(|()| 128 + Signal::SIGTERM as i32);
+        }
         while let Some((pid, status)) = reap() {
             if pid == main {
                 kill::own_descendants()?;
@@ -81,21 +89,23 @@ pub fn run(settings: &str) -> Result<i32> {
 }
 
 fn confine(settings: &Settings) -> nix::Result<()> {
-    extern "C" fn wake(_: i32) {}
-    // SAFETY: the handler does nothing.
-    unsafe {
-        signal::sigaction(
-            Signal::SIGCHLD,
-            &SigAction::new(SigHandler::Handler(wake), SaFlags::SA_RESTART, SigSet::empty()),
-        )?
-    };
+    extern "C" fn wake(signal: i32) {
+        IS_TOLD_TO_END.fetch_or(signal == Signal::SIGTERM as i32, SeqCst);
+    }
+    // A sandbox ends with its init. Outside one, only the init knows which orphans are its own.
+    for signal in [Signal::SIGCHLD].into_iter().chain((!is_sandboxed()).then_some(Signal::SIGTERM)) {
+        // SAFETY: the handler only sets an atomic flag.
+        unsafe {
+            signal::sigaction(signal, &SigAction::new(SigHandler::Handler(wake), SaFlags::SA_RESTART, SigSet::empty()))?
+        };
+    }
     kill::adopt_orphans();
-    for (resource, limit) in [
+    for (resource, limits) in [
         (Resource::RLIMIT_NOFILE, settings.open_files),
-        (Resource::RLIMIT_DATA, settings.data),
-        (Resource::RLIMIT_CORE, Some(0)),
+        (Resource::RLIMIT_DATA, settings.data.map(|bytes| (bytes, bytes))),
+        (Resource::RLIMIT_CORE, Some((0, 0))),
     ] {
-        limit.map_or(Ok(()), |limit| setrlimit(resource, limit, limit))?;
+        limits.map_or(Ok(()), |(soft, hard)| setrlimit(resource, soft, hard))?;
     }
     #[cfg(target_os = "linux")]
     {
@@ -105,7 +115,7 @@ fn confine(settings: &Settings) -> nix::Result<()> {
             unistd::setuid(user.into())?;
         }
         // In a sandbox this keeps the service from tracing its init. Outside, it would hide the init's marker.
-        if std::process::id() == 1 {
+        if is_sandboxed() {
             nix::sys::prctl::set_dumpable(false)?;
         }
     }
@@ -114,9 +124,10 @@ fn confine(settings: &Settings) -> nix::Result<()> {
 
 fn command(request: &Request, settings: &Settings) -> Command {
     let mut command = Command::new(request.arguments.first().map_or("", String::as_str));
-    // An agent may have removed its own work folder.
-    let folder = if std::path::Path::new(&settings.working_dir).is_dir() { settings.working_dir.as_str() } else { "/" };
-    command.args(request.arguments.iter().skip(1)).envs(request.environment.iter().cloned()).current_dir(folder);
+    command
+        .args(request.arguments.iter().skip(1))
+        .envs(request.environment.iter().cloned())
+        .current_dir(folder(settings));
     let terminal = request.terminal;
     // SAFETY: both calls are safe between fork and exec.
     unsafe {
@@ -129,6 +140,17 @@ fn command(request: &Request, settings: &Settings) -> Command {
         })
     };
     command
+}
+
+/// An agent may have removed its own work folder. Outside a sandbox, `/` would be the machine's own.
+fn folder(settings: &Settings) -> PathBuf {
+    let own = PathBuf::from(&settings.working_dir);
+    let spare = if is_sandboxed() { Some("/".into()) } else { std::env::var_os("TMPDIR").map(PathBuf::from) };
+    spare.filter(|_| !own.is_dir()).unwrap_or(own)
+}
+
+fn is_sandboxed() -> bool {
+    std::process::id() == 1
 }
 
 /// The loop reaps every child, so no handle is kept.

@@ -1,12 +1,13 @@
 //! Ends every process of a worker or a service.
 //!
 //! No pid is ever stored. A process is found by a marker in its environment, or by descending from
-//! one that has it; a service's init adopts orphans, so `setsid` and `env -i` hide nothing.
+//! one that has it; on Linux a service's init adopts orphans, so `setsid` and `env -i` hide nothing.
 
 use crate::diagnostic::{Error, Result};
 use crate::model::WorkerId;
 use nix::sys::signal::Signal;
 use std::collections::{HashMap, HashSet};
+use std::path::Path;
 use std::time::{Duration, Instant};
 use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
@@ -24,6 +25,12 @@ pub fn is_marked(process: &Process, marker: &str) -> bool {
 
 pub fn all_marked(marker: &str) -> Result<()> {
     all_below(|process| is_marked(process, marker) && process.pid().as_u32() != std::process::id())
+}
+
+/// For what has lost both its marker and its init.
+pub fn all_in_cgroup(folder: &Path) -> Result<()> {
+    let members = || std::fs::read_to_string(folder.join("cgroup.procs")).unwrap_or_default();
+    all_below(|process| members().lines().any(|pid| pid.parse() == Ok(process.pid().as_u32())))
 }
 
 pub fn own_descendants() -> Result<()> {

@@ -11,6 +11,7 @@ mod init;
 mod kill;
 mod layout;
 mod log;
+mod options;
 mod plan;
 mod ports;
 mod software;
@@ -33,6 +34,7 @@ use plan::Plan;
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::Write;
+use std::os::unix::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -113,7 +115,19 @@ impl Runtime for Host {
     fn accepts(&self, project: &Project) -> Result<()> {
         let definitions = definition::read_all(project, self.sandbox)
             .map_err(|error| error.about(format!("the {} runtime", self.kind())))?;
-        definitions.iter().try_for_each(|definition| software::check(&definition.host))
+        let layout = self.layout(&WorkerId::generate())?;
+        for definition in definitions {
+            software::check(&definition.host)?;
+            let socket = layout.socket(&definition.name);
+            if SocketAddr::from_pathname(&socket).is_err() {
+                let error = Error::broken(format!(
+                    "a worker's socket, such as {}, would have too long a path",
+                    socket.display()
+                ));
+                return Err(error.hint("set XDG_STATE_HOME to a shorter folder"));
+            }
+        }
+        Ok(())
     }
 
     fn prepare(&self, blueprint: &Blueprint, observer: &dyn Observer, cancel: &Cancel) -> Result<Pins> {
@@ -218,19 +232,23 @@ impl Runtime for Host {
     fn diagnose(&self, blueprint: &Blueprint, _: usize) -> Vec<Finding> {
         let definitions = definition::read_all(blueprint.project, self.sandbox).unwrap_or_default();
         let mut findings: Vec<Finding> =
-            definitions.iter().flat_map(|definition| software::findings(&definition.host)).collect();
+            definitions.iter().flat_map(|definition| software::findings(&definition.host, blueprint)).collect();
         findings.dedup_by(|a, b| a.detail == b.detail);
-        let held = cgroup::is_available();
-        let detail = if held {
-            "cgroups hold CPU, memory and pids"
-        } else {
-            "no cgroup can be made: memory is limited per process, CPU and pids not at all"
-        };
-        findings.push(Finding::ok("limits", detail).unless(
-            !held,
-            Severity::Warning,
-            "use Docker, or run under `systemd-run --user --scope -p Delegate=yes`",
-        ));
+        findings.push(limits());
         findings
     }
+}
+
+fn limits() -> Finding {
+    let missing = cgroup::missing_controllers();
+    let (detail, fix) = match missing[..] {
+        [] => return Finding::ok("limits", "cgroups hold CPU, memory and pids"),
+        _ if !cfg!(target_os = "linux") => ("this system cannot limit CPU, memory or pids".into(), "use Docker"),
+        _ => {
+            let per_process = if missing.contains(&"memory") { "; memory is limited for each process" } else { "" };
+            let fix = "use Docker, or run under `systemd-run --user --scope -p Delegate=yes`";
+            (format!("no cgroup can be made for {}{per_process}", missing.join(", ")), fix)
+        }
+    };
+    Finding::ok("limits", detail).unless(true, Severity::Warning, fix)
 }

@@ -92,7 +92,8 @@ impl Plan {
         };
         let (mut site, mut unheld) = (Site::default(), BTreeSet::new());
         for definition in &definitions {
-            let tools = software::tools(&definition.host, blueprint, &layout.private(&definition.name, ".tools"))?;
+            let tools =
+                software::tools(&definition.host, blueprint, &owner.root, &layout.private(&definition.name, ".tools"))?;
             let folder = create_folders(layout, definition)?;
             let mut placement = match sandbox {
                 Sandbox::Bubblewrap => {
@@ -115,6 +116,8 @@ impl Plan {
             let lost = [
                 ("cpus", asked.cpus != held.cpus),
                 ("pids_limit", asked.pids != held.pids),
+                ("ulimits", asked.open_files != held.open_files),
+                ("mem_limit", asked.memory != held.memory),
                 ("mem_limit on the sum of processes", held.memory_is_per_process),
             ];
             unheld.extend(
@@ -170,7 +173,7 @@ impl ServicePlan {
             command: definition.command.clone(),
             working_dir: placement.working_dir,
             user: placement.user,
-            open_files: limits.open_files,
+            open_files: limits.open_files.map(|hard| (definition.soft_open_files.unwrap_or(hard).min(hard), hard)),
             data: limits.memory.filter(|_| limits.memory_is_per_process),
         };
         Ok(Self {

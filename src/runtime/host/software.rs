@@ -3,14 +3,15 @@
 use super::definition::HostKeys;
 use crate::diagnostic::{Context, Error, Result};
 use crate::files;
-use crate::model::{Cancel, Event, Lane, Observer, Pins, Span};
+use crate::model::{Cancel, Event, Lane, Observer, Pins, Span, random_hex};
 use crate::process::{self, Command};
-use crate::runtime::cache_home;
-use crate::runtime::{Blueprint, Finding, Severity};
+use crate::runtime::{Blueprint, Finding, Severity, cache_home, version_numbers};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::Duration;
 
+const OLDEST_NODE: u32 = 20;
 pub const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /// A folder that a service needs, with a folder within it that goes on the `PATH`.
@@ -27,11 +28,17 @@ impl Tool {
     }
 
     /// A program with the libraries beside it, unless its neighbours are the user's own files.
-    fn around(program: &Path) -> Self {
+    fn around(program: &Path, lab: &Path) -> Self {
         let folder = program.parent().unwrap_or(program);
         let prefix = folder.parent().filter(|_| folder.ends_with("bin"));
-        let is_personal =
-            |prefix: &&Path| std::env::home_dir().is_some_and(|home| *prefix == home || *prefix == home.join(".local"));
+        let home = std::env::home_dir();
+        let is_personal = |prefix: &&Path| {
+            // What nvm, pyenv or conda have installed comes with its headers.
+            let is_toolchain =
+                |home: &Path| *prefix != home && *prefix != home.join(".local") && prefix.join("include").is_dir();
+            prefix.starts_with(lab)
+                || home.as_deref().is_some_and(|home| prefix.starts_with(home) && !is_toolchain(home))
+        };
         match prefix.filter(|prefix| !is_personal(prefix)) {
             Some(prefix) => Self { root: prefix.into(), bin: "bin".into(), parts: vec!["bin".into(), "lib".into()] },
             None => Self {
@@ -51,7 +58,7 @@ fn find(program: &str) -> Result<PathBuf> {
 }
 
 pub fn check(keys: &HostKeys) -> Result<()> {
-    keys.programs.iter().try_for_each(|program| find(program).map(drop))?;
+    keys.programs.iter().try_for_each(|program| locate(program).map(drop))?;
     match &keys.npm {
         Some(package) if !package_folder(package)?.exists() => find("npm").map(drop),
         _ => Ok(()),
@@ -68,36 +75,49 @@ pub fn pin(
     for program in &keys.programs {
         let name = format!("program {program}");
         let earlier = blueprint.pins.get(&name).filter(|path| Path::new(path).exists()).cloned();
-        pins.insert(name, earlier.map_or_else(|| real_path(program), Ok)?);
+        pins.insert(name, earlier.map_or_else(|| locate(program).map(|(path, _)| path), Ok)?);
     }
     if let Some(package) = &keys.npm {
         install(package, keys.notice.as_deref(), observer, cancel)?;
         pins.insert(format!("npm {package}"), package_folder(package)?.display().to_string());
     }
+    check_bin(keys, blueprint)
+}
+
+fn check_bin(keys: &HostKeys, blueprint: &Blueprint) -> Result<()> {
     match &keys.bin {
         Some(bin) if blueprint.templates.folder(bin).is_empty() => {
-            Err(Error::bad_input(format!("`x-host.bin` names templates/{bin}, which holds nothing")))
+            Err(Error::bad_input(format!("`x-host.bin` names templates/{bin}, which holds nothing"))
+                .hint("put the commands there, or drop the key"))
         }
         _ => Ok(()),
     }
 }
 
-/// A version manager's `node` is a shim that stops working in a clean environment.
-fn real_path(program: &str) -> Result<String> {
-    let path = find(program)?;
+/// A program's path, with its version if labctl cares.
+fn locate(program: &str) -> Result<(String, Option<String>)> {
+    static NODE: OnceLock<Result<(String, Option<String>)>> = OnceLock::new();
     if program == "node" {
-        return Ok(Command::new(path)
-            .args(["-p", "process.execPath"])
-            .capture()?
-            .required_to("run node")?
-            .trim()
-            .into());
+        NODE.get_or_init(locate_node).clone()
+    } else {
+        Ok((find(program)?.display().to_string(), None))
     }
-    Ok(path.display().to_string())
+}
+
+/// A version manager's `node` is a shim that stops working in a clean environment.
+fn locate_node() -> Result<(String, Option<String>)> {
+    let hint = format!("install Node.js {OLDEST_NODE} or later, or use Docker");
+    let ask = Command::new(find("node")?).args(["-p", "process.version + ' ' + process.execPath"]);
+    let answer = ask.capture()?.required_to("run node").map_err(|error| error.hint(&hint))?;
+    let (version, path) = answer.trim().split_once(' ').unwrap_or((answer.trim(), ""));
+    if version_numbers(version).is_none_or(|(major, _)| major < OLDEST_NODE) {
+        return Err(Error::broken(format!("Node.js {version} is too old")).hint(hint));
+    }
+    Ok((path.into(), Some(version.into())))
 }
 
 /// What goes on a service's `PATH`, first things first. Its `bin` is copied to `private`.
-pub fn tools(keys: &HostKeys, blueprint: &Blueprint, private: &Path) -> Result<Vec<Tool>> {
+pub fn tools(keys: &HostKeys, blueprint: &Blueprint, lab: &Path, private: &Path) -> Result<Vec<Tool>> {
     let pinned = |name: String| {
         blueprint.pins.get(&name).map(PathBuf::from).ok_or("it was not pinned").doing(format!("use the {name}"))
     };
@@ -112,7 +132,7 @@ pub fn tools(keys: &HostKeys, blueprint: &Blueprint, private: &Path) -> Result<V
         tools.push(Tool::whole(pinned(format!("npm {package}"))?, "bin"));
     }
     for program in &keys.programs {
-        tools.push(Tool::around(&pinned(format!("program {program}"))?));
+        tools.push(Tool::around(&pinned(format!("program {program}"))?, lab));
     }
     Ok(tools)
 }
@@ -154,8 +174,9 @@ fn install(package: &str, notice: Option<&str>, observer: &dyn Observer, cancel:
     if !folder.exists() {
         notice.inspect(|notice| observer.observe(Event::Note(notice)));
         observer.observe(Event::Step(&lane, "installing from npm; this happens once"));
-        let partial = beside("partial");
-        files::remove_tree(&partial).doing(&action)?;
+        // The npm of a labctl that was killed may still be writing to an earlier one.
+        let _ = files::remove_tree(&beside("partial"));
+        let partial = beside("partial").join(random_hex(4));
         // Install scripts would run outside any sandbox.
         let npm = Command::new(find("npm")?).args([
             "install",
@@ -175,13 +196,15 @@ fn install(package: &str, notice: Option<&str>, observer: &dyn Observer, cancel:
             .required_to(&action);
         installed.map_err(|error| error.hint("check the package's name and that npm can reach its registry"))?;
         fs::rename(&partial, &folder).doing(&action)?;
+        let _ = files::remove_tree(&beside("partial"));
     }
     observer.observe(Event::Done(&lane, &format!("installed in {}", folder.display()), None));
     Ok(())
 }
 
-pub fn findings(keys: &HostKeys) -> Vec<Finding> {
-    let mut findings = Vec::new();
+pub fn findings(keys: &HostKeys, blueprint: &Blueprint) -> Vec<Finding> {
+    let lacks_bin = check_bin(keys, blueprint).err();
+    let mut findings = Vec::from_iter(lacks_bin.map(|error| Finding::from_error("program", Severity::Problem, &error)));
     if let Some((package, Ok(folder))) = keys.npm.as_ref().map(|package| (package, package_folder(package))) {
         let detail = format!("{package} is {}in {}", if folder.exists() { "" } else { "not yet " }, folder.display());
         findings.push(Finding::ok("package", detail).unless(
@@ -190,20 +213,8 @@ pub fn findings(keys: &HostKeys) -> Vec<Finding> {
             "the first start installs it from npm",
         ));
     }
-    for path in keys.programs.iter().filter_map(|program| real_path(program).ok()) {
-        let version = path.ends_with("/node").then(|| Command::new(&path).arg("--version").capture().ok()).flatten();
-        let version = version.map(|finished| finished.stdout.trim().to_owned()).unwrap_or_default();
-        let too_old = version
-            .trim_start_matches('v')
-            .split('.')
-            .next()
-            .and_then(|major| major.parse::<u32>().ok())
-            .is_some_and(|major| major < 20);
-        findings.push(Finding::ok("program", format!("{path} {version}").trim()).unless(
-            too_old,
-            Severity::Problem,
-            "install Node.js 20 or later",
-        ));
+    for (path, version) in keys.programs.iter().filter_map(|program| locate(program).ok()) {
+        findings.push(Finding::ok("program", format!("{path} {}", version.unwrap_or_default()).trim()));
     }
     findings
 }

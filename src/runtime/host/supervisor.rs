@@ -180,8 +180,7 @@ impl Keeper<'_> {
             create_folder(folder)?;
         }
         let _ = fs::remove_file(&socket);
-        let listener = UnixListener::bind(&socket)
-            .doing(format!("listen on {}; a shorter XDG_STATE_HOME may help", socket.display()))?;
+        let listener = UnixListener::bind(&socket).doing(format!("listen on {}", socket.display()))?;
         let spawn = || {
             let ((output, writer), doors) = (wire::shared_pipe()?, service.cgroup.doors()?);
             let mut command = Command::new(&service.launch[0]);

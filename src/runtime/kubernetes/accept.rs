@@ -20,6 +20,7 @@ pub fn check(project: &Project) -> Result<()> {
             |key| UNDERSTOOD.split_whitespace().any(|known| known == key),
             "a Pod has nothing like it",
         )?;
+        service::check_mounts(service)?;
         let aliases = service.keys["networks"].as_object().into_iter().flat_map(|all| all.values());
         let is_known = |option: String| {
             service::is_no_new_privileges(&option) || super::container::apparmor_profile(&option).is_some()
