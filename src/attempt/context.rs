@@ -41,6 +41,8 @@ pub struct Context<'a> {
     pub batch: BatchId,
     pub pins: Pins,
     pub policy: Policy,
+    /// As the batch was planned, whatever this runner takes on.
+    pub workers: u32,
     pub conditions: Vec<Condition>,
     /// Nobody is there to start the engine again, so its outages are waited out.
     pub is_unattended: bool,

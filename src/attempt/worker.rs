@@ -124,6 +124,7 @@ impl<'a> Worker<'a> {
         };
         Launch {
             ready_timeout,
+            crowd: context.workers.div_ceil(context.probe.machines.max(1) as u32),
             lifetime: Span(rounds + Duration::from_secs(3600)),
             when_full,
             awaited: self.holds_a_slot.then_some(&context.shared.slots_waiting),

@@ -127,6 +127,7 @@ impl<'a> Runner<'a> {
             probe,
             batch: batch.id,
             pins: batch.pins,
+            workers: draft.settings.workers,
             policy: draft.settings.policy,
             conditions: draft.conditions,
             is_unattended: false,

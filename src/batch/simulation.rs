@@ -146,6 +146,7 @@ fn measure(workers: u32, trials: u32, agent_seconds: u32) {
 #[test]
 #[ignore = "run by scripts/bench"]
 fn every_trial_passes_at_scale() {
+    crate::process::limit_heaps();
     measure(10, 2000, 0);
     measure(100, 300, 30);
     measure(1000, 3000, 30);

@@ -175,6 +175,7 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
+    crate::process::limit_heaps();
     let arguments: Vec<String> =
         std::env::args_os().skip(1).map(|argument| argument.to_string_lossy().into_owned()).collect();
     let result = runtime::internal(&arguments).unwrap_or_else(|| dispatch(Cli::parse()).map(|status| status as i32));

@@ -5,6 +5,7 @@ use super::{Claim, Ledger, rows};
 use crate::diagnostic::{Error, Result};
 use crate::model::{AttemptId, BatchId, RunnerId, RuntimeKind, Site, WorkerId, now};
 use serde::Serialize;
+use std::collections::BTreeSet;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display, strum::EnumString)]
 #[serde(rename_all = "kebab-case")]
@@ -68,12 +69,14 @@ impl Ledger {
     /// Records a worker before it exists. An agent's worker gets the lowest free number.
     pub fn add_worker(&self, worker: &NewWorker) -> Result<Option<u32>> {
         self.write(|transaction| {
-            let taken: Vec<u32> = rows(
+            let taken: BTreeSet<u32> = rows(
                 transaction,
                 "SELECT number FROM workers WHERE removed_at IS NULL AND number NOT NULL",
                 [],
                 |row| row.get(0),
-            )?;
+            )?
+            .into_iter()
+            .collect();
             let number = worker
                 .number
                 .into_iter()

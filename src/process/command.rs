@@ -196,7 +196,14 @@ impl Command {
     }
 
     fn expression(&self) -> duct::Expression {
-        duct::cmd(&self.program, &self.arguments).full_env(self.full_environment()).unchecked()
+        let environment = self.full_environment();
+        // Given a bare name, the standard library forks, which is dear in a process with thousands of threads.
+        let name = self.program.to_str().filter(|name| !name.contains('/'));
+        let found =
+            name.zip(environment.get(OsStr::new("PATH"))).and_then(|(name, folders)| super::find_in(folders, name));
+        duct::cmd(found.map_or_else(|| self.program.clone(), Into::into), &self.arguments)
+            .full_env(environment)
+            .unchecked()
     }
 
     fn full_environment(&self) -> std::collections::BTreeMap<OsString, OsString> {

@@ -159,6 +159,8 @@ pub struct Launch<'a> {
     /// The longest that labctl could need the worker for.
     pub lifetime: Span,
     pub when_full: WhenFull,
+    /// How many of the batch's workers a machine has at once.
+    pub crowd: u32,
     /// Counts the worker for as long as it exists and is only waited for.
     pub awaited: Option<&'a AtomicUsize>,
     pub observer: &'a dyn Observer,

@@ -138,10 +138,11 @@ fn check_keys(service: Service, templates: &FileSet, found: &mut Breaches) {
         );
     }
     for key in service.keys.as_object().into_iter().flat_map(|keys| keys.keys()) {
-        let is_one_slip = |known: &&str| {
-            known != key && known.len().abs_diff(key.len()) <= 1 && strsim::osa_distance(known, key) == 1
-        };
-        if let Some(meant) = COMMON_KEYS.split_whitespace().find(is_one_slip) {
+        let is_one_slip = |known: &&str| known.len().abs_diff(key.len()) <= 1 && strsim::osa_distance(known, key) == 1;
+        let mut common = COMMON_KEYS.split_whitespace();
+        if !common.clone().any(|known| known == key)
+            && let Some(meant) = common.find(is_one_slip)
+        {
             found.add(None, &at(key), Error::bad_input(format!("Compose has no key `{key}`")).suggesting(key, [meant]));
         }
     }

@@ -5,6 +5,11 @@ use serde::Deserialize;
 use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 use serde_yaml::Value as Shape;
+use std::collections::VecDeque;
+use std::sync::{Mutex, PoisonError};
+
+const MOST_REMEMBERED: usize = 16;
+const LONGEST_REMEMBERED: usize = 16 << 10;
 
 #[derive(Debug)]
 pub struct SyntaxError {
@@ -24,6 +29,22 @@ impl From<serde_yaml::Error> for SyntaxError {
 
 /// Applies merge keys. A number that would not print as it was written, such as `1.10`, stays text.
 pub fn parse(text: &str) -> Result<Value, SyntaxError> {
+    // A stack renders to the same text for most workers and assignments, and parsing it takes three passes.
+    static RECENT: Mutex<VecDeque<(String, Value)>> = Mutex::new(VecDeque::new());
+    let recent = || RECENT.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some((_, value)) = recent().iter().find(|(known, _)| known == text) {
+        return Ok(value.clone());
+    }
+    let value = parse_anew(text)?;
+    if text.len() <= LONGEST_REMEMBERED {
+        let mut recent = recent();
+        recent.truncate(MOST_REMEMBERED - 1);
+        recent.push_front((text.into(), value.clone()));
+    }
+    Ok(value)
+}
+
+fn parse_anew(text: &str) -> Result<Value, SyntaxError> {
     super::budget::check(text).map_err(|error| {
         let error = SyntaxError::from(error);
         let line = error

@@ -90,6 +90,11 @@ impl Container {
     }
 }
 
+/// Only a short cut for a stop that follows, which reports what is wrong.
+pub fn kill(engine: &Engine, id: &str) {
+    let _ = engine.order(&Request::new("POST", &format!("/containers/{id}/kill")), "kill a container");
+}
+
 /// Eight bytes before each piece say which stream it is from; a terminal's log has none. With no `stderr`, all goes to `sink`.
 pub fn split_streams(body: &mut dyn Read, sink: &mut dyn Write, mut stderr: Option<&mut dyn Write>) -> io::Result<()> {
     loop {

@@ -3,7 +3,8 @@
 use super::api::encoded;
 use super::compose::compose;
 use super::engine::Engine;
-use super::{client, podman, project, project_name, resources};
+use super::resources::{Resource, id_of};
+use super::{client, container, podman, project, project_name, resources};
 use crate::diagnostic::Result;
 use crate::files::FileSet;
 use crate::model::{Cancel, Counted, LabId, WorkerId};
@@ -40,7 +41,7 @@ pub fn up(engine: &Engine, owner: &Owner, worker: &WorkerId, blueprint: &Bluepri
         let (gate, width) = if only_waits { (&engine.awaiting, 3) } else { (&engine.composing, 1) };
         let under_way = (!only_waits).then(|| Counted::among(&engine.ups_under_way));
         let pass = gate.enter(width * projects_at_once(engine)?, launch.cancel)?;
-        let project = project::complete(blueprint, &owner.id, worker, engine)?;
+        let project = project::complete(blueprint, &owner.id, worker, engine, launch.crowd)?;
         let up =
             compose(["--ansi", "never", "--file"]).arg(project.write(&folder)?).args(["up", "--detach", "--no-build"]);
         let (variable, key) = project.secrets.borrowed();
@@ -75,6 +76,9 @@ pub fn down(engine: &Engine, lab: &LabId, worker: &WorkerId) -> Result<()> {
         }
 
         let _pass = engine.composing.enter(projects_at_once(engine)?, &Cancel::default())?;
+        // Compose would signal each twice, and every signal starts a `runc`. Whatever survives is its to stop.
+        let containers = resources::find(engine, Resource::Container, lab, Some(worker))?;
+        containers.iter().filter(|one| one["State"] == "running").for_each(|one| container::kill(engine, id_of(one)));
         engine
             .aim(compose([
                 "--project-name",

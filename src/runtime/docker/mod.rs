@@ -9,6 +9,7 @@ mod diagnose;
 mod engine;
 pub mod exec;
 mod fleet;
+mod health;
 mod hosts;
 mod http;
 mod images;
@@ -126,9 +127,15 @@ impl Runtime for Docker {
         let started = start();
         engine.note_start(started.is_ok() || launch.cancel.is_requested());
         started?;
+        let facts = engine.facts()?;
         // Podman's bridge must have an address, since its DNS listens there.
-        let unheld =
-            Vec::from_iter(engine.facts()?.is_podman.then(|| "that the host's listeners are out of reach".into()));
+        let mut unheld = Vec::from_iter(facts.is_podman.then(|| "that the host's listeners are out of reach".into()));
+        for service in blueprint.project.services() {
+            let longer = |interval| {
+                format!("the health check interval of `{}` (it is {interval} with this many workers)", service.name)
+            };
+            unheld.extend(health::spacing(service.keys, facts, launch.crowd).map(longer));
+        }
         Ok(Site { host: engine.address.name.clone(), unheld, ..blueprint.project.site() })
     }
 
@@ -192,7 +199,11 @@ impl Runtime for Docker {
 
     fn stop_workspace(&self, worker: &WorkerId) -> Result<()> {
         let container = self.container(worker, WORKSPACE)?;
-        if container.is_at_rest().unwrap_or(false) { Ok(()) } else { container.post("stop?t=0", "stop the workspace") }
+        if container.is_at_rest().unwrap_or(false) {
+            return Ok(());
+        }
+        container::kill(&container.engine, &container.id);
+        container.post("stop?t=0", "stop the workspace")
     }
 
     fn start_workspace(&self, worker: &WorkerId) -> Result<()> {

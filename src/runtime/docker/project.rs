@@ -1,11 +1,11 @@
 //! Adds labctl's own part to a rendered project: its name, labels, image ids and closed networks.
 
 use super::engine::Engine;
-use super::{project_name, sandbox};
+use super::{health, project_name, sandbox};
 use crate::diagnostic::Result;
-use crate::model::{LabId, Span, WorkerId};
+use crate::model::{LabId, WorkerId};
 use crate::runtime::{Blueprint, LAB_LABEL, WORKER_LABEL, recipe};
-use crate::stack::{Project, SUPPLIES, WORKSPACE, literal};
+use crate::stack::{Project, SUPPLIES, WORKSPACE};
 
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
@@ -16,14 +16,11 @@ const WORK_VOLUME: &str = "labctl-work";
 /// Without an address on the bridge, the engine's host is out of the worker's reach.
 const NO_HOST_ADDRESS: &str = "com.docker.network.bridge.inhibit_ipv4";
 
-/// That of Docker 25.
-const START_INTERVAL_API: (u32, u32) = (1, 44);
-
 fn is_external(keys: &Value) -> bool {
     keys.get("external").is_some_and(|external| external != false)
 }
 
-pub fn complete(blueprint: &Blueprint, lab: &LabId, worker: &WorkerId, engine: &Engine) -> Result<Project> {
+pub fn complete(blueprint: &Blueprint, lab: &LabId, worker: &WorkerId, engine: &Engine, crowd: u32) -> Result<Project> {
     let mut project = blueprint.project.clone();
     let document = &mut project.document;
     let label = |keys: &mut Value| {
@@ -42,9 +39,7 @@ pub fn complete(blueprint: &Blueprint, lab: &LabId, worker: &WorkerId, engine: &
         label(keys);
         keys["x-pinned"] = recipe::pin_name(service).replace('$', "$$").into();
         keys["image"] = recipe::pinned(service, blueprint.pins)?.into();
-        if engine.facts()?.api < START_INTERVAL_API {
-            do_without_start_interval(keys);
-        }
+        health::fit(keys, engine.facts()?, crowd);
         keys["pull_policy"] = "never".into();
         keys.as_object_mut().map(|keys| keys.shift_remove("build"));
         let named = service.names("networks");
@@ -81,12 +76,4 @@ pub fn complete(blueprint: &Blueprint, lab: &LabId, worker: &WorkerId, engine: &
         .for_each(label);
     sandbox::adapt(&mut project, engine)?;
     Ok(project)
-}
-
-/// An older engine refuses the key, and would leave a new worker waiting for its first long interval.
-fn do_without_start_interval(service: &mut Value) {
-    let Some(check) = service.get_mut("healthcheck").and_then(Value::as_object_mut) else { return };
-    if let Some(short) = check.shift_remove("start_interval").and_then(|span| literal(&span).parse::<Span>().ok()) {
-        check.insert("interval".into(), format!("{}ms", short.max(Span::seconds(1)).0.as_millis()).into());
-    }
 }
