@@ -15,6 +15,8 @@ vars:
   workspace_memory: 4g
 ready_timeout: 5m
 stagger: true
+# Spares every later worker Harper's first-run install.
+prepare: {service: harper, command: node, input: harper/pack-home.js}
 load: harper-reload
 preflight: harper-preflight
 versions:

@@ -16,6 +16,7 @@ mod rounds;
 mod save;
 mod spare;
 mod tap;
+mod throwaway;
 mod traffic;
 mod turn;
 mod twins;
@@ -26,8 +27,8 @@ pub use furnish::PROMPT_FILE;
 pub use grade::regrade;
 pub use messages::{LONGEST_MESSAGE, Mailbox};
 pub use spare::Spare;
+pub use throwaway::{prepare, try_out};
 pub use turn::OUTPUT_FILE;
-pub use worker::try_out;
 
 use crate::agent::{Agent, Transcript};
 use crate::diagnostic::{Error, Result};

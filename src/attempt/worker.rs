@@ -2,11 +2,11 @@
 
 use super::primed::Primed;
 use super::{Context, casualties};
-use crate::diagnostic::{Context as _, Error, Result};
+use crate::diagnostic::{Context as _, Result};
 use crate::files::{Archive, FileSet};
 use crate::lab::Setup;
 use crate::ledger::{NewWorker, Role, WorkerRecord};
-use crate::model::{AttemptId, Cancel, Event, Lane, Site, Span, WorkerId};
+use crate::model::{AttemptId, Cancel, Site, Span, WorkerId};
 use crate::process::{Capped, Command, Finished};
 use crate::runtime::{self, Blueprint, Destination, Exec, Launch, LogRequest, ServiceState, WhenFull};
 use crate::stack::{Identity, Secrets};
@@ -225,17 +225,4 @@ impl<'a> Worker<'a> {
         }
         Ok(())
     }
-}
-
-/// Starts a throwaway worker, runs `script` in it if there is one, and removes it.
-pub fn try_out(context: &Context, setup: &Setup, script: Option<&str>, purpose: &str) -> Result<()> {
-    let mut worker = Worker::enlist(context, setup, None, Role::Preflight, None)?;
-    let lane = Lane { key: worker.id.to_string(), label: format!("{purpose} of `{}`", setup.stack.name) };
-    context.observer.observe(Event::Step(&lane, "starting"));
-    let tried = worker.boot(&context.cancel).and_then(|()| {
-        script.map_or(Ok(()), |script| worker.run_script(script)?.required_to(format!("pass `{script}`")).map(drop))
-    });
-    let removed = worker.remove();
-    context.observer.observe(Event::Done(&lane, if tried.is_ok() { "passed" } else { "failed" }, None));
-    tried.map_err(|error: Error| error.about(&lane.label)).and(removed)
 }

@@ -1,6 +1,6 @@
 //! Freezes a draft into a batch, which any later process can open as it was.
 
-use super::{Choice, Draft, Runner};
+use super::{Choice, Draft, Runner, prepared};
 use crate::attempt::{Context, Shared, try_out};
 use crate::diagnostic::{Context as _, Error, Result};
 use crate::files::FileSet;
@@ -26,7 +26,7 @@ impl<'a> Runner<'a> {
                 ));
             }
         }
-        let software = self.prepare(&draft, choice.kind, &draft.earlier_pins)?;
+        let software = self.pin_software(&draft, choice.kind, &draft.earlier_pins)?;
         for name in moved(&draft.earlier_pins, &software) {
             self.observer.observe(Event::Warning(&format!("the pinned {name} is gone, so today's is used")));
         }
@@ -42,7 +42,7 @@ impl<'a> Runner<'a> {
             inputs,
         };
         self.ledger.add_batch(&batch, draft.trials().filter(|_| draft.kind != BatchKind::Regrade))?;
-        Ok(self.context(batch, draft, choice.probe))
+        Ok(self.ready_to_start(self.context(batch, draft, choice.probe)))
     }
 
     /// For working on a batch's existing workers.
@@ -74,12 +74,18 @@ impl<'a> Runner<'a> {
     pub fn reopen(&'a self, id: &BatchId) -> Result<Context<'a>> {
         let context = self.open(id)?;
         let software =
-            self.prepare(&Draft::thaw(self.lab, &self.ledger.batch(id)?)?, context.runtime.kind(), &context.pins)?;
+            self.pin_software(&Draft::thaw(self.lab, &self.ledger.batch(id)?)?, context.runtime.kind(), &context.pins)?;
         match moved(&context.pins, &software).first() {
             Some(name) => Err(Error::broken(format!("the {name} that the batch {id} pinned is gone"))
                 .hint("restore it, or start a new batch")),
-            None => Ok(context),
+            None => Ok(self.ready_to_start(context)),
         }
+    }
+
+    fn ready_to_start(&self, mut context: Context<'a>) -> Context<'a> {
+        self.prepare_stacks(&context);
+        prepared::recall(&mut context);
+        context
     }
 
     /// Proves each stack once before an agent is paid to work in it.
@@ -105,7 +111,7 @@ impl<'a> Runner<'a> {
         Ok(())
     }
 
-    fn prepare(&self, draft: &Draft, kind: RuntimeKind, earlier: &Pins) -> Result<Pins> {
+    fn pin_software(&self, draft: &Draft, kind: RuntimeKind, earlier: &Pins) -> Result<Pins> {
         let (mut known, mut software) = (earlier.clone(), Pins::new());
         for stack in draft.stacks().into_iter().map(|setup| &setup.stack) {
             let blueprint =
@@ -117,7 +123,7 @@ impl<'a> Runner<'a> {
     }
 
     fn context(&'a self, batch: Batch, draft: Draft, probe: Probe) -> Context<'a> {
-        Context {
+        let mut context = Context {
             lab: self.lab,
             ledger: self.ledger,
             observer: self.observer,
@@ -133,7 +139,9 @@ impl<'a> Runner<'a> {
             is_unattended: false,
             can_resume: batch.kind == BatchKind::Run,
             shared: Shared::default(),
-        }
+        };
+        prepared::recall(&mut context);
+        context
     }
 }
 

@@ -8,6 +8,7 @@ mod held;
 mod notify;
 mod pause;
 mod pool;
+mod prepared;
 mod recover;
 mod regrade;
 mod replace;

@@ -17,7 +17,8 @@ pub use kubernetes::Kubernetes;
 pub use ready::start;
 
 use finding::version_numbers;
-use places::{cache_home, read_lab_file, state_home};
+pub use places::cache_home;
+use places::{read_lab_file, state_home};
 
 use crate::diagnostic::Result;
 use crate::files::{Archive, FileSet, Saver};

@@ -52,6 +52,11 @@ pub struct Stack {
     pub load: Option<String>,
     /// Proves that the stack works, before an agent is paid for.
     pub preflight: Option<String>,
+    /// Does once what every worker would otherwise do as it starts.
+    pub prepare: Option<Preparation>,
+    /// What `prepare` has printed, or nothing yet.
+    #[serde(skip)]
+    pub prepared: String,
     /// Commands whose output a batch pins, by name.
     #[serde(default)]
     pub versions: BTreeMap<String, String>,
@@ -92,6 +97,16 @@ pub enum Sandbox {
     Kata,
 }
 
+/// A command for a throwaway worker, whose output later workers get as the template's `prepared`.
+#[derive(Clone, Debug, Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Preparation {
+    pub service: String,
+    pub command: String,
+    /// A file in `templates/` that the command gets on stdin.
+    pub input: Option<String>,
+}
+
 fn default_ready_timeout() -> Span {
     Span::seconds(120)
 }
@@ -118,6 +133,11 @@ impl Stack {
         if stack.templates.get(&stack.template).is_none() {
             let known = stack.templates.iter().map(|(name, _)| name).filter(|name| name.ends_with(".j2"));
             return Err(Error::unknown("template", &stack.template, known).within(&file, &text));
+        }
+        let input = stack.prepare.as_ref().and_then(|prepare| prepare.input.as_ref());
+        if let Some(input) = input.filter(|input| stack.templates.get(input).is_none()) {
+            let known = stack.templates.iter().map(|(name, _)| name);
+            return Err(Error::unknown("template", input, known).within(&file, &text));
         }
         Ok(stack)
     }
@@ -168,6 +188,12 @@ impl Stack {
 
     pub fn renders_like(&self, other: &Self) -> bool {
         (&self.name, &self.vars, &self.additions) == (&other.name, &other.vars, &other.additions)
+    }
+
+    /// What the `prepare` command reads.
+    pub fn preparation_input(&self) -> Result<String> {
+        let input = self.prepare.as_ref().and_then(|prepare| prepare.input.as_ref());
+        Ok(input.map(|input| self.templates.text(input)).transpose()?.flatten().unwrap_or_default())
     }
 
     /// Renders prose, such as a prompt, which may include the lab's templates.

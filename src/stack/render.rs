@@ -40,7 +40,8 @@ pub fn inspect<'a>(stack: &'a Stack, worker: &Identity) -> Result<Inspection<'a>
     let secrets = Arc::new(Mutex::new(Secrets::default()));
     let environment = environment(stack, Arc::clone(&secrets));
     let file = format!("templates/{}", stack.template);
-    let (mut variables, mut errors) = (json!({"vars": stack.vars, "worker": worker}), Vec::new());
+    let (mut variables, mut errors) =
+        (json!({"vars": stack.vars, "worker": worker, "prepared": stack.prepared}), Vec::new());
     let (text, spans) = loop {
         let error =
             match environment.get_template(&stack.template).and_then(|template| jinja::render(&template, &variables)) {

@@ -138,3 +138,17 @@ fn a_worker_removed_by_hand_is_recorded_as_lost() {
     assert_eq!(column(&lab.results(), "work"), ["null"]);
     lab.assert_nothing_left();
 }
+
+#[test]
+fn a_crowd_is_checked_less_often_and_is_told_so() {
+    let lab = lab!(Docker);
+    let workers = 2 * docker("info --format {{.NCPU}}").ok().stdout.trim().parse::<u32>().unwrap();
+    lab.write(
+        "templates/neutral.yaml.j2",
+        &lab.read("templates/neutral.yaml.j2").replace("interval: 5s", "interval: 1s"),
+    );
+    let ran = lab.run(&format!("run -a fetch --repeat 1 --workers {workers}"));
+    ran.exits(0, &["does not enforce: the health check interval of `db` (it is 2s with this many workers)"]);
+    let worker = &lab.sql("SELECT id FROM workers WHERE role = 'agent'")[0];
+    assert!(lab.read(&format!(".labctl/workers/{worker}/compose.yaml")).contains("2000ms"));
+}

@@ -33,6 +33,7 @@ fn work_with_harper(lab: &Lab) -> Vec<Value> {
         &["Login failed"],
     );
 
+    assert_own_keys_in_a_prepared_home(lab);
     lab.sh(1, DOGS).ok();
     assert_forwards(lab, &passwords[0]);
     assert_eq!([1, 2].map(|worker| lab.sh(worker, LIST_DOGS).stdout), ["200", "404"]);
@@ -45,6 +46,25 @@ fn work_with_harper(lab: &Lab) -> Vec<Value> {
     lab.sh(2, "mkdir app && echo 'export class {' >app/resources.js && harper-reload").exits(1, &["SyntaxError"]);
     assert_contains(&lab.sh(2, "harper-logs").ok().stdout, &["resources.js"]);
     workers
+}
+
+fn assert_own_keys_in_a_prepared_home(lab: &Lab) {
+    let log = lab.run("logs 1").ok().stdout;
+    assert!(!log.contains("install") && !log.contains("[error]"), "{log}");
+    let ask = |worker, request: Value| {
+        let request = operation(&request.to_string()).replace("PASSWORD_HERE", r#"'"$HARPER_PASSWORD"'"#);
+        lab.sh(worker, &request).ok().json()
+    };
+    let certificates =
+        [1, 2].map(|worker| ask(worker, json!({"operation": "list_certificates"})).as_array().unwrap().clone());
+    let [first, second] = certificates.map(|all| column(&all, "certificate"));
+    assert!(!first.is_empty() && first.iter().all(|certificate| !second.contains(certificate)));
+
+    let login = json!({"operation": "create_authentication_tokens", "username": "admin", "password": "PASSWORD_HERE"});
+    let token = text(&ask(1, login)["operation_token"]);
+    let with_token = operation(r#"{"operation":"user_info"}"#)
+        .replace(r#"-u "admin:$HARPER_PASSWORD""#, &format!("-H 'authorization: Bearer {token}'"));
+    assert_eq!([1, 2].map(|worker| lab.sh(worker, &with_token).stdout.contains("super_user")), [true, false]);
 }
 
 /// HTTP, a WebSocket and MQTT each get their first answer through `forward`.

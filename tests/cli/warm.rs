@@ -116,3 +116,28 @@ fn a_staggered_stack_starts_no_more_workers_at_once_than_there_are_cpus() {
     lab.up(&format!("--workers {}", cpus + 2));
     assert!(lab.read("../counts").lines().all(|count| count.trim().parse::<usize>().unwrap() <= cpus));
 }
+
+#[test]
+fn a_stack_is_prepared_once_for_each_state_of_its_service() {
+    let lab = lab!(Process);
+    lab.set_env("XDG_CACHE_HOME", lab.outer.join("cache").to_str().unwrap());
+    lab.append("stacks/neutral.yaml", "prepare: {service: db, command: sh, input: gift.sh}\n");
+    lab.run("lint --json").exits(2, &[]);
+    lab.extend("environment", "      GIFT: {{ prepared }}");
+    let up = |flags: &str| {
+        let said = lab.run(&format!("up --stack neutral {flags}")).ok().stderr;
+        let gift = lab.sh(1, r#"printf %s "$GIFT""#).ok().stdout;
+        lab.run("down").ok();
+        (gift, said)
+    };
+
+    lab.write("templates/gift.sh", "echo unwilling >&2; exit 1");
+    let (gift, said) = up("");
+    assert!(gift.is_empty() && said.contains("start unprepared"), "{said}");
+
+    lab.write("templates/gift.sh", r#"echo "\$x $PORT""#);
+    let (first, again, changed) = (up(""), up("--set pids=99"), up("--set boot=1"));
+    assert!(first.0.starts_with("$x 127.0.0.1:") && first.0 == again.0, "{first:?}");
+    assert_eq!([first, again, changed].map(|(_, said)| said.contains("preparation of `neutral`")), [true, false, true]);
+    lab.assert_nothing_left();
+}

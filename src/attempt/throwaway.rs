@@ -1,0 +1,44 @@
+//! Workers that are started for one command, and that no agent ever touches.
+
+use super::worker::STACK_COMMAND_TIMEOUT;
+use super::{Context, Worker};
+use crate::diagnostic::{Error, Result};
+use crate::lab::Setup;
+use crate::ledger::Role;
+use crate::model::{Event, Lane};
+use crate::runtime::Exec;
+use crate::stack::Preparation;
+
+/// Linux takes no variable of over 128 KiB.
+const LONGEST_PREPARED: usize = 100 << 10;
+
+/// Runs `script` in the workspace, if there is one.
+pub fn try_out(context: &Context, setup: &Setup, script: Option<&str>, purpose: &str) -> Result<()> {
+    within(context, setup, purpose, |worker| {
+        script.map_or(Ok(()), |script| worker.run_script(script)?.required_to(format!("pass `{script}`")).map(drop))
+    })
+}
+
+/// Returns what the stack's `prepare` command printed.
+pub fn prepare(context: &Context, setup: &Setup, Preparation { service, command, .. }: &Preparation) -> Result<String> {
+    within(context, setup, "preparation", |worker| {
+        let run = worker.command(&Exec { service: service.clone(), ..Exec::shell(command) })?;
+        let mut finished =
+            run.input_text(&setup.stack.preparation_input()?)?.timeout(STACK_COMMAND_TIMEOUT).capture()?;
+        finished.stderr = worker.secrets.hide(&finished.stderr);
+        match finished.required_to(format!("run `{command}`"))? {
+            text if text.len() <= LONGEST_PREPARED && !text.contains('\0') => Ok(text),
+            _ => Err(Error::broken(format!("`{command}` must print text, and at most 100 KiB of it"))),
+        }
+    })
+}
+
+fn within<T>(context: &Context, setup: &Setup, purpose: &str, task: impl FnOnce(&Worker) -> Result<T>) -> Result<T> {
+    let mut worker = Worker::enlist(context, setup, None, Role::Preflight, None)?;
+    let lane = Lane { key: worker.id.to_string(), label: format!("{purpose} of `{}`", setup.stack.name) };
+    context.observer.observe(Event::Step(&lane, "starting"));
+    let tried = worker.boot(&context.cancel).and_then(|()| task(&worker));
+    let removed = worker.remove();
+    context.observer.observe(Event::Done(&lane, if tried.is_ok() { "passed" } else { "failed" }, None));
+    tried.map_err(|error| error.about(&lane.label)).and_then(|value| removed.map(|()| value))
+}
