@@ -4,7 +4,7 @@ use crate::agent::{Agent, Turn};
 use crate::diagnostic::{Error, Result};
 use crate::lab::{Lab, Policy, Setup};
 use crate::ledger::{Ledger, Stop};
-use crate::model::{AttemptId, BatchId, Cancel, Cause, Gate, Observer, Pins, RunnerId};
+use crate::model::{AttemptId, BatchId, Cancel, Cause, Gate, Observer, Pins, RunnerId, Waits};
 use crate::runtime::{Probe, Runtime};
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
@@ -65,7 +65,7 @@ pub struct Shared {
     pub boots: Gate,
 
     /// The slots in which labctl only waits, for an agent or for its worker's services.
-    pub slots_waiting: AtomicUsize,
+    pub slots_waiting: Waits,
 }
 
 impl Context<'_> {

@@ -4,7 +4,7 @@ use super::Context;
 use super::minder::Minder;
 use crate::agent::Transcript;
 use crate::ledger::{Claim, EventKind, ServiceUsage};
-use crate::model::{Cancel, Cause, Counted, Event, Site, Size, Usage, WorkerId};
+use crate::model::{Cancel, Cause, Event, Site, Size, Usage, WorkerId};
 use crate::runtime::ServiceState;
 use crate::stack::WORKSPACE;
 use std::collections::{BTreeMap, BTreeSet};
@@ -103,7 +103,7 @@ impl<'a> Monitor<'a> {
     /// Runs `agent`, giving it the request to stop and the counter for its output.
     pub fn watch<T>(&mut self, minder: &mut Minder, agent: impl FnOnce(&Cancel, &AtomicU64) -> T) -> T {
         let (stop, printed, (running, ended)) = (self.context.cancel.child(), AtomicU64::new(0), mpsc::channel::<()>());
-        let waiting = Counted::among(&self.context.shared.slots_waiting);
+        let waiting = self.context.shared.slots_waiting.begin();
         std::thread::scope(|scope| {
             let (stop, printed) = (&stop, &printed);
             scope.spawn(move || {

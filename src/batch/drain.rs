@@ -183,7 +183,7 @@ impl<'a> Drain<'a> {
         let is_starting = |attempt: &AttemptId| context.ledger.phases(attempt).is_ok_and(|phases| phases.len() == 1);
         self.cold.retain(|attempt| self.seated.contains(attempt) && is_starting(attempt));
         // While the slots' own workers are being created, spares would only compete with them.
-        let wanted = (self.pool.size * context.shared.slots_waiting.load(Ordering::SeqCst)).div_ceil(self.workers);
+        let wanted = (self.pool.size * context.shared.slots_waiting.count()).div_ceil(self.workers);
         for condition in self.pool.review()? {
             let is_smooth = self.cold.is_empty() && !context.shared.is_starting_badly.load(Ordering::SeqCst);
             if self.pool.len() >= wanted || !is_smooth || self.room() == 0 {

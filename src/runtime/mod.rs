@@ -22,6 +22,7 @@ use places::{read_lab_file, state_home};
 
 use crate::diagnostic::Result;
 use crate::files::{Archive, FileSet, Saver};
+use crate::model::Waits;
 use crate::model::{Cancel, LabId, Limits, Observer, Pins, RuntimeKind, Site, Size, Span, Usage, WorkerId};
 use crate::process::Command;
 use crate::stack::{Capacity, Project, WORKSPACE};
@@ -29,7 +30,6 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::PathBuf;
-use std::sync::atomic::AtomicUsize;
 
 const COPY_TIMEOUT: Span = Span::seconds(15 * 60);
 /// The status of a helper that has lost the command that it was running.
@@ -163,7 +163,7 @@ pub struct Launch<'a> {
     /// How many of the batch's workers a machine has at once.
     pub crowd: u32,
     /// Counts the worker for as long as it exists and is only waited for.
-    pub awaited: Option<&'a AtomicUsize>,
+    pub awaited: Option<&'a Waits>,
     pub observer: &'a dyn Observer,
     pub cancel: &'a Cancel,
 }

@@ -2,7 +2,7 @@
 
 use super::{Blueprint, Launch, LogRequest, Runtime, ServiceState, Status};
 use crate::diagnostic::{Error, Kind, Result};
-use crate::model::{Counted, Site, WorkerId};
+use crate::model::{Site, Waits, WorkerId};
 use crate::stack::Project;
 use std::time::{Duration, Instant};
 
@@ -46,7 +46,7 @@ pub fn start(runtime: &dyn Runtime, worker: &WorkerId, blueprint: &Blueprint, la
             return Err(first_fault(&states).or_else(late).unwrap_or(error));
         }
     };
-    let _awaited = launch.awaited.map(Counted::among);
+    let _awaited = launch.awaited.map(Waits::begin);
     // The worker may have had to queue, which is not counted against its services.
     let (started, mut pause, mut changes) = (Instant::now(), Duration::from_millis(20), runtime.changes(worker));
     loop {

@@ -99,7 +99,7 @@ fn a_crash_or_a_cancel_leaves_no_warm_worker_and_starts_no_agent_in_one() {
 fn no_worker_is_warmed_that_memory_has_no_room_for() {
     let lab = lab!(Process);
     lab.extend("db", "    mem_limit: 9000g");
-    let ran = lab.run("run -a fetch --repeat 2 --agent-command 'sleep 1'").ok();
+    let ran = lab.run("run -a fetch --repeat 2 --agent-command 'sleep 3'").ok();
     assert!(!ran.stderr.contains("warming"), "{ran:?}");
     assert_eq!(lab.sql("SELECT min(removed_at) <= max(created_at) FROM workers"), ["1"]);
 }

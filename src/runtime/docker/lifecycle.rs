@@ -69,6 +69,9 @@ pub fn changes(engine: &Engine, worker: &WorkerId) -> Option<Box<dyn FnMut() -> 
 
 pub fn down(engine: &Engine, lab: &LabId, worker: &WorkerId) -> Result<()> {
     if !engine.is_silent() {
+        // Compose would signal each twice, and every signal starts a `runc`. Whatever survives is its to stop.
+        let containers = resources::find(engine, Resource::Container, lab, Some(worker))?;
+        containers.iter().filter(|one| one["State"] == "running").for_each(|one| container::kill(engine, id_of(one)));
         // An agent may be waiting for a start, and none waits for a removal.
         let asked = Instant::now();
         while engine.ups_under_way.load(SeqCst) > 0 && asked.elapsed() < LONGEST_YIELD {
@@ -76,9 +79,6 @@ pub fn down(engine: &Engine, lab: &LabId, worker: &WorkerId) -> Result<()> {
         }
 
         let _pass = engine.composing.enter(projects_at_once(engine)?, &Cancel::default())?;
-        // Compose would signal each twice, and every signal starts a `runc`. Whatever survives is its to stop.
-        let containers = resources::find(engine, Resource::Container, lab, Some(worker))?;
-        containers.iter().filter(|one| one["State"] == "running").for_each(|one| container::kill(engine, id_of(one)));
         engine
             .aim(compose([
                 "--project-name",

@@ -35,17 +35,21 @@ use crate::process::Command;
 use crate::stack::{DOCS, DOCS_FOLDER, Project, SUPPLIES, WORKSPACE};
 use client::Answer;
 use container::Container;
+use engine::Engine;
 use fleet::Fleet;
 use images::Images;
 use resources::{Resource, id_of};
+use serde_json::Value;
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub struct Docker {
     owner: Owner,
     fleet: Fleet,
+    /// The containers' ids by service, for the workers that were started here. Every call would otherwise list them.
+    started: Mutex<BTreeMap<WorkerId, BTreeMap<String, String>>>,
 }
 
 fn project_name(worker: &WorkerId) -> String {
@@ -54,7 +58,7 @@ fn project_name(worker: &WorkerId) -> String {
 
 impl Docker {
     pub fn new(owner: Owner) -> Self {
-        Self { fleet: Fleet::new(owner.clone()), owner }
+        Self { fleet: Fleet::new(owner.clone()), owner, started: Mutex::default() }
     }
 
     pub fn has_compose() -> bool {
@@ -70,14 +74,21 @@ impl Docker {
         Ok(hosts::read(lab)?.into_iter().map(|(_, slots)| slots).reduce(|a, b| a + b))
     }
 
+    fn started(&self) -> MutexGuard<'_, BTreeMap<WorkerId, BTreeMap<String, String>>> {
+        self.started.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// By service. Found by label, since a stack may have waived the rule against naming them.
+    fn container_ids(&self, engine: &Engine, worker: &WorkerId) -> Result<BTreeMap<String, String>> {
+        let found = resources::find(engine, Resource::Container, &self.owner.id, Some(worker))?;
+        let named = |one: &Value| Some((one["Labels"][inspect::SERVICE_LABEL].as_str()?.into(), id_of(one).into()));
+        Ok(found.iter().filter_map(named).collect())
+    }
+
     fn containers(&self, worker: &WorkerId) -> Result<BTreeMap<String, Container>> {
-        let engine = self.fleet.engine_of(worker)?;
-        let found = resources::find(&engine, Resource::Container, &self.owner.id, Some(worker))?;
-        let named = found.iter().filter_map(|one| Some((one["Labels"][inspect::SERVICE_LABEL].as_str()?, id_of(one))));
-        Ok(named
-            .map(|(service, id)| (service.into(), Container { engine: Arc::clone(&engine), id: id.into() }))
-            .collect())
+        let (engine, known) = (self.fleet.engine_of(worker)?, self.started().get(worker).cloned());
+        let ids = known.map_or_else(|| self.container_ids(&engine, worker), Ok)?;
+        Ok(ids.into_iter().map(|(service, id)| (service, Container { engine: Arc::clone(&engine), id })).collect())
     }
 
     fn container(&self, worker: &WorkerId, service: &str) -> Result<Container> {
@@ -127,6 +138,8 @@ impl Runtime for Docker {
         let started = start();
         engine.note_start(started.is_ok() || launch.cancel.is_requested());
         started?;
+        let ids = self.container_ids(&engine, worker)?;
+        self.started().insert(worker.clone(), ids);
         let facts = engine.facts()?;
         // Podman's bridge must have an address, since its DNS listens there.
         let mut unheld = Vec::from_iter(facts.is_podman.then(|| "that the host's listeners are out of reach".into()));
@@ -235,6 +248,7 @@ impl Runtime for Docker {
     }
 
     fn down(&self, worker: &WorkerId) -> Result<()> {
+        self.started().remove(worker);
         let removed = lifecycle::down(&*self.fleet.engine_of(worker)?, &self.owner.id, worker);
         Fleet::forget(worker);
         removed
