@@ -42,7 +42,13 @@ impl<'a> Runner<'a> {
             inputs,
         };
         self.ledger.add_batch(&batch, draft.trials().filter(|_| draft.kind != BatchKind::Regrade))?;
-        Ok(self.ready_to_start(self.context(batch, draft, choice.probe)))
+        // One worker that is started by hand would wait longer for the preparation than it gains.
+        let is_lone = draft.kind == BatchKind::Up && draft.settings.workers == 1;
+        let mut context = self.context(batch, draft, choice.probe);
+        if !is_lone && let Err(error) = self.prepare_stacks(&mut context) {
+            return self.ledger.drop_trials(&context.batch).and(Err(error));
+        }
+        Ok(context)
     }
 
     /// For working on a batch's existing workers.
@@ -72,20 +78,14 @@ impl<'a> Runner<'a> {
 
     /// For starting more of a batch's workers, which must be like the earlier ones.
     pub fn reopen(&'a self, id: &BatchId) -> Result<Context<'a>> {
-        let context = self.open(id)?;
+        let mut context = self.open(id)?;
         let software =
             self.pin_software(&Draft::thaw(self.lab, &self.ledger.batch(id)?)?, context.runtime.kind(), &context.pins)?;
         match moved(&context.pins, &software).first() {
             Some(name) => Err(Error::broken(format!("the {name} that the batch {id} pinned is gone"))
                 .hint("restore it, or start a new batch")),
-            None => Ok(self.ready_to_start(context)),
+            None => self.prepare_stacks(&mut context).map(|()| context),
         }
-    }
-
-    fn ready_to_start(&self, mut context: Context<'a>) -> Context<'a> {
-        self.prepare_stacks(&context);
-        prepared::recall(&mut context);
-        context
     }
 
     /// Proves each stack once before an agent is paid to work in it.

@@ -2,11 +2,12 @@
 
 use super::Runner;
 use crate::attempt::{self, Context};
-use crate::diagnostic::{Context as _, Error, Result};
+use crate::diagnostic::{Context as _, Result};
 use crate::files;
+use crate::lab::Setup;
 use crate::model::{Pins, RuntimeKind};
 use crate::runtime::cache_home;
-use crate::stack::{Identity, Preparation, Project, Stack};
+use crate::stack::{Identity, Preparation, Project, Service, Stack};
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -16,23 +17,29 @@ fn file(stack: &Stack, preparation: &Preparation, runtime: RuntimeKind, pins: &P
     let mut unprepared = stack.clone();
     unprepared.prepared.clear();
     let project = unprepared.render(&Identity::sample())?;
-    let names = || project.services().map(|service| service.name);
-    let unknown = || Error::unknown("service", &preparation.service, names());
-    let service = project.services().find(|service| service.name == preparation.service).ok_or_else(unknown)?;
+    let service = Service { name: &preparation.service, keys: &project.document["services"][&preparation.service] };
     let is_software = |name: &str| {
         ["image ", "npm ", "program "].iter().any(|start| name.starts_with(start))
             || (service.has("build") && name.starts_with("build "))
     };
     let software: Vec<_> = pins.iter().filter(|(name, _)| is_software(name)).collect();
     let keys = Project::new(service.keys.clone(), project.secrets.clone()).masked();
-    let all = serde_json::json!([runtime, software, keys, preparation.command, stack.preparation_input()?]);
+    let bin = service.keys["x-host"]["bin"].as_str().and_then(|bin| bin.split('/').next());
+    let commands = bin.map(|top| stack.templates.folder(top).digest()).transpose()?;
+    let all = serde_json::json!([runtime, software, commands, keys, preparation.command, stack.preparation_input()?]);
     Ok(cache_home()?.join("prepared").join(files::digest(all.to_string().as_bytes()).doing("name a preparation")?))
+}
+
+/// Keeps a batch that began unprepared that way, so that its workers are alike.
+fn failure_pin(stack: &Stack) -> String {
+    format!("preparation ({})", stack.name)
 }
 
 /// Gives each of the context's stacks what is kept for it.
 pub fn recall(context: &mut Context) {
     for stack in context.conditions.iter_mut().map(|condition| &mut condition.setup.stack) {
-        let file = stack.prepare.as_ref().and_then(|one| file(stack, one, context.runtime.kind(), &context.pins).ok());
+        let preparation = stack.prepare.as_ref().filter(|_| !context.pins.contains_key(&failure_pin(stack)));
+        let file = preparation.and_then(|one| file(stack, one, context.runtime.kind(), &context.pins).ok());
         stack.prepared = file.and_then(|file| fs::read_to_string(file).ok()).unwrap_or_default();
     }
 }
@@ -46,18 +53,34 @@ fn keep(file: &Path, text: &str) -> std::io::Result<()> {
 
 impl Runner<'_> {
     /// Runs the `prepare` commands of which nothing is kept. Workers can do without, so a failure is only a warning.
-    pub(super) fn prepare_stacks(&self, context: &Context) {
-        for setup in context.conditions.iter().map(|condition| &condition.setup) {
-            let Some(preparation) = &setup.stack.prepare else { continue };
-            let prepared = file(&setup.stack, preparation, context.runtime.kind(), &context.pins).and_then(|file| {
-                if file.exists() || !context.is_first(file.display().to_string()) {
-                    return Ok(());
-                }
-                keep(&file, &attempt::prepare(context, setup, preparation)?).doing(format!("write {}", file.display()))
-            });
-            if let Some(error) = prepared.err().filter(|_| !context.cancel.is_requested()) {
+    pub(super) fn prepare_stacks(&self, context: &mut Context) -> Result<()> {
+        for setup in Vec::from_iter(context.conditions.iter().map(|condition| condition.setup.clone())) {
+            let pin = failure_pin(&setup.stack);
+            if context.pins.contains_key(&pin) {
+                continue;
+            }
+            let prepared = prepare(context, setup.clone());
+            self.cancel.check()?;
+            if let Err(error) = prepared {
                 self.warn_once(format!("workers of `{}` start unprepared: {}", setup.stack.name, error.summary()));
+                self.ledger.add_pin(&context.batch, &pin, "failed")?;
+                context.pins.insert(pin, "failed".into());
             }
         }
+        recall(context);
+        Ok(())
     }
+}
+
+fn prepare(context: &Context, mut setup: Setup) -> Result<()> {
+    let Some(preparation) = setup.stack.prepare.clone() else { return Ok(()) };
+    let file = file(&setup.stack, &preparation, context.runtime.kind(), &context.pins)?;
+    if file.exists() {
+        return Ok(());
+    }
+    setup.stack.prepared.clear();
+    setup.stack.prepared = attempt::prepare(context, &setup, &preparation)?;
+    // What is kept is trusted by every later batch.
+    attempt::try_out(context, &setup, None, "first prepared start")?;
+    keep(&file, &setup.stack.prepared).doing(format!("write {}", file.display()))
 }

@@ -19,8 +19,11 @@ impl Runner<'_> {
             .filter(|setup| setup.assignment.as_ref().is_some_and(|assignment| assignment.grading != Grading::Fresh));
 
         let context = self.create(draft, choice)?;
+        // The control must differ in its checks alone.
+        let mut live = live.cloned();
+        live.iter_mut().for_each(|setup| setup.stack.prepared.clone_from(&context.conditions[0].setup.stack.prepared));
         let grade = |outcome: &Outcome| {
-            attempt::regrade(&context, &outcome.attempt, live.filter(|_| outcome.verdict == Verdict::Pass))
+            attempt::regrade(&context, &outcome.attempt, live.as_ref().filter(|_| outcome.verdict == Verdict::Pass))
         };
         let grades = slots::each(outcomes, at_once, self.cancel, grade);
         self.cancel.check()?;

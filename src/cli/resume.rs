@@ -162,6 +162,7 @@ fn hand_over(call: &Invocation, runner: &Runner, context: &Context, workers: u32
         .args(["resume", batch.as_ref(), "--lab"])
         .arg(call.lab.root());
     let until = context.policy.until.as_ref().map(|until| format!("--until={until}"));
+    runner.cancel.check()?;
     let has_ended = resume.arg(format!("--workers={workers}")).args(until).detach(log, call.lab.root())?;
 
     let started = Instant::now();

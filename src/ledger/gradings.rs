@@ -29,7 +29,7 @@ pub struct GradingRecord {
     pub criteria: Vec<Criterion>,
 }
 
-/// The trials of one assignment and variant whose verdicts come from one regrade.
+/// One source of the verdicts of an assignment and a variant, in a batch that has had a regrade.
 #[derive(Debug)]
 pub struct Regraded {
     pub batch: BatchId,
@@ -37,7 +37,6 @@ pub struct Regraded {
     pub variant: String,
     /// The batch that holds the checks that were run.
     pub by: BatchId,
-    pub trials: u32,
 }
 
 impl Ledger {
@@ -52,13 +51,14 @@ impl Ledger {
     }
 
     pub fn regraded(&self) -> Result<Vec<Regraded>> {
-        let sql = "SELECT results.batch, assignment, variant, gradings.batch, count(*)
+        let sql = "SELECT DISTINCT results.batch, assignment, variant, gradings.batch
                    FROM results JOIN gradings ON gradings.id = grading
-                   WHERE results.attempt IN (SELECT attempt FROM gradings WHERE kind = 'regrade')
-                   AND gradings.kind = 'regrade' AND final AND results.verdict != 'none' GROUP BY 1, 2, 3, 4";
+                   WHERE final AND gradings.verdict != 'none' AND results.batch IN (
+                       SELECT trials.batch FROM gradings CROSS JOIN attempts ON attempts.id = attempt
+                       CROSS JOIN trials ON trials.id = trial WHERE kind = 'regrade')";
         self.query(sql, [], |row| {
-            let (batch, assignment, variant, by, trials) = row.try_into()?;
-            Ok(Regraded { batch, assignment, variant, by, trials })
+            let (batch, assignment, variant, by) = row.try_into()?;
+            Ok(Regraded { batch, assignment, variant, by })
         })
     }
 

@@ -10,14 +10,13 @@ pub use post::post_json;
 pub use running::{Exit, kill_all_children};
 pub use sink::{Capped, Redacting};
 
+use nix::unistd::{AccessFlags, access};
 use std::ffi::OsStr;
-use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
 /// Looks for a program in a list of folders such as `PATH`.
 pub fn find_in(folders: &OsStr, program: &str) -> Option<PathBuf> {
-    let is_program =
-        |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
+    let is_program = |path: &PathBuf| path.is_file() && access(path, AccessFlags::X_OK).is_ok();
     std::env::split_paths(folders).map(|folder| folder.join(program)).find(is_program)
 }
 

@@ -69,13 +69,13 @@ pub fn checks(ledger: &Ledger, pins: &Pins, count: &Count, regraded: &[Regraded]
     let is_of_it = |one: &&Regraded| {
         (&one.batch, &one.assignment, &one.variant) == (&count.batch, &count.assignment, &count.variant)
     };
-    let (name, mut digests, mut rest) =
-        (format!("checks {}", count.assignment), BTreeSet::new(), count.pass + count.fail);
-    for regrade in regraded.iter().filter(is_of_it) {
-        digests.extend(ledger.pins(&regrade.by)?.remove(&name));
-        rest = rest.saturating_sub(regrade.trials);
+    let (name, mut digests) = (format!("checks {}", count.assignment), BTreeSet::new());
+    for source in regraded.iter().filter(is_of_it) {
+        digests.extend(ledger.pins(&source.by)?.remove(&name));
     }
-    digests.extend(pins.get(&name).filter(|_| rest > 0).cloned());
+    if digests.is_empty() && count.pass + count.fail > 0 {
+        digests.extend(pins.get(&name).cloned());
+    }
     Ok(digests)
 }
 

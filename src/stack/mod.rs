@@ -173,6 +173,11 @@ impl Stack {
             return Err(Error::all(inspection.errors.clone()));
         }
         let mut project = inspection.project.clone();
+        let services = || project.services().map(|service| service.name);
+        if let Some(prepare) = self.prepare.as_ref().filter(|prepare| !services().any(|name| name == prepare.service)) {
+            let error = Error::unknown("service", &prepare.service, services());
+            return Err(error.about(format!("`prepare` in {}", Self::file_name(&self.name))));
+        }
         // Before the gateway is added, which runs none of the agent's code and needs the engine's DNS.
         if let Some(sandbox) = self.sandbox {
             project.document["services"]

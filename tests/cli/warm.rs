@@ -124,16 +124,26 @@ fn a_stack_is_prepared_once_for_each_state_of_its_service() {
     lab.append("stacks/neutral.yaml", "prepare: {service: db, command: sh, input: gift.sh}\n");
     lab.run("lint --json").exits(2, &[]);
     lab.extend("environment", "      GIFT: {{ prepared }}");
+    lab.extend("serve", "{% if prepared == 'poison' %}exit 1; {% endif %}{{ super() }}");
     let up = |flags: &str| {
-        let said = lab.run(&format!("up --stack neutral {flags}")).ok().stderr;
+        let said = lab.run(&format!("up --stack neutral --workers 2 {flags}")).ok().stderr;
         let gift = lab.sh(1, r#"printf %s "$GIFT""#).ok().stdout;
         lab.run("down").ok();
         (gift, said)
     };
 
-    lab.write("templates/gift.sh", "echo unwilling >&2; exit 1");
-    let (gift, said) = up("");
-    assert!(gift.is_empty() && said.contains("start unprepared"), "{said}");
+    for script in ["exit 1", "printf poison"] {
+        lab.write("templates/gift.sh", script);
+        let (gift, said) = up("");
+        assert!(gift.is_empty() && said.contains("start unprepared"), "{said}");
+    }
+
+    lab.write("templates/gift.sh", "sleep 600");
+    let interrupted = lab.spawn("run -a fetch --detach", &[]);
+    interrupted.await_text("preparation of");
+    interrupted.signal(nix::sys::signal::Signal::SIGINT);
+    interrupted.finish().exits(130, &[]);
+    assert_eq!(lab.sql("SELECT count(*) FROM trials WHERE state != 'done'"), ["0"]);
 
     lab.write("templates/gift.sh", r#"echo "\$x $PORT""#);
     let (first, again, changed) = (up(""), up("--set pids=99"), up("--set boot=1"));

@@ -14,16 +14,20 @@ fn span(check: &Value, key: &str) -> Option<Span> {
     literal(check.get(key)?).parse().ok()
 }
 
-pub fn fit(service: &mut Value, engine: &Facts, crowd: u32) {
+pub fn fit(service: &mut Value, engine: &Facts, crowd: u32, ready_timeout: Span) {
     let (spacing, Some(check)) = (spacing(service, engine, crowd), service.get_mut("healthcheck")) else { return };
     // An older engine refuses the key, and would leave a new worker waiting for its first long interval.
     let short = span(check, "start_interval").filter(|_| engine.api < START_INTERVAL_API);
+    // A service that outlasts its start period would otherwise wait for the long interval.
+    let period = spacing.and(span(check, "start_period")).map(|period| period.max(ready_timeout));
     let Some(keys) = check.as_object_mut() else { return };
     if short.is_some() {
         keys.shift_remove("start_interval");
     }
-    if let Some(interval) = short.map(|short| short.max(Span::seconds(1))).or(spacing) {
-        keys.insert("interval".into(), format!("{}ms", interval.0.as_millis()).into());
+    for (key, span) in
+        [("interval", short.map(|short| short.max(Span::seconds(1))).or(spacing)), ("start_period", period)]
+    {
+        keys.extend(span.map(|span| (key.into(), format!("{}ms", span.0.as_millis()).into())));
     }
 }
 
@@ -45,7 +49,8 @@ mod tests {
     #[test]
     fn only_a_crowd_is_checked_less_often_and_never_while_it_starts() {
         let starts = json!({"interval": "5s", "start_period": "30s", "start_interval": "100ms"});
-        let with = |interval: &str| json!({"interval": interval, "start_period": "30s", "start_interval": "100ms"});
+        let with =
+            |interval: &str| json!({"interval": interval, "start_period": "120000ms", "start_interval": "100ms"});
         for (check, api, crowd, fitted) in [
             (&starts, 45, 10, starts.clone()),
             (&starts, 45, 100, with("50000ms")),
@@ -54,7 +59,7 @@ mod tests {
             (&starts, 41, 100, json!({"interval": "1000ms", "start_period": "30s"})),
         ] {
             let mut service = json!({"healthcheck": check});
-            fit(&mut service, &Facts { cpus: 2, api: (1, api), is_podman: false }, crowd);
+            fit(&mut service, &Facts { cpus: 2, api: (1, api), is_podman: false }, crowd, Span::seconds(120));
             assert_eq!(service["healthcheck"], fitted);
         }
     }

@@ -41,7 +41,7 @@ pub fn up(engine: &Engine, owner: &Owner, worker: &WorkerId, blueprint: &Bluepri
         let (gate, width) = if only_waits { (&engine.awaiting, 3) } else { (&engine.composing, 1) };
         let under_way = (!only_waits).then(|| Counted::among(&engine.ups_under_way));
         let pass = gate.enter(width * projects_at_once(engine)?, launch.cancel)?;
-        let project = project::complete(blueprint, &owner.id, worker, engine, launch.crowd)?;
+        let project = project::complete(blueprint, &owner.id, worker, engine, launch)?;
         let up =
             compose(["--ansi", "never", "--file"]).arg(project.write(&folder)?).args(["up", "--detach", "--no-build"]);
         let (variable, key) = project.secrets.borrowed();

@@ -160,6 +160,10 @@ impl Runtime for Docker {
         let mut states = Vec::new();
         for container in self.containers(worker)?.into_values() {
             let details = container.inspect("")?;
+            // Someone may have made it anew, with the work still on its volume.
+            if details.is_null() && self.started().remove(worker).is_some() {
+                return self.services(worker);
+            }
             states.extend((!details.is_null()).then(|| inspect::state(&details)));
             if states.last().is_some_and(|state| state.status == Status::Starting) {
                 podman::check_health(&container.engine, &container.id);

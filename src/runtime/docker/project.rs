@@ -4,7 +4,7 @@ use super::engine::Engine;
 use super::{health, project_name, sandbox};
 use crate::diagnostic::Result;
 use crate::model::{LabId, WorkerId};
-use crate::runtime::{Blueprint, LAB_LABEL, WORKER_LABEL, recipe};
+use crate::runtime::{Blueprint, LAB_LABEL, Launch, WORKER_LABEL, recipe};
 use crate::stack::{Project, SUPPLIES, WORKSPACE};
 
 use serde_json::{Value, json};
@@ -20,7 +20,13 @@ fn is_external(keys: &Value) -> bool {
     keys.get("external").is_some_and(|external| external != false)
 }
 
-pub fn complete(blueprint: &Blueprint, lab: &LabId, worker: &WorkerId, engine: &Engine, crowd: u32) -> Result<Project> {
+pub fn complete(
+    blueprint: &Blueprint,
+    lab: &LabId,
+    worker: &WorkerId,
+    engine: &Engine,
+    launch: &Launch,
+) -> Result<Project> {
     let mut project = blueprint.project.clone();
     let document = &mut project.document;
     let label = |keys: &mut Value| {
@@ -39,7 +45,7 @@ pub fn complete(blueprint: &Blueprint, lab: &LabId, worker: &WorkerId, engine: &
         label(keys);
         keys["x-pinned"] = recipe::pin_name(service).replace('$', "$$").into();
         keys["image"] = recipe::pinned(service, blueprint.pins)?.into();
-        health::fit(keys, engine.facts()?, crowd);
+        health::fit(keys, engine.facts()?, launch.crowd, launch.ready_timeout);
         keys["pull_policy"] = "never".into();
         keys.as_object_mut().map(|keys| keys.shift_remove("build"));
         let named = service.names("networks");

@@ -32,12 +32,11 @@ impl Tool {
         let folder = program.parent().unwrap_or(program);
         let prefix = folder.parent().filter(|_| folder.ends_with("bin"));
         let home = std::env::home_dir();
+        let own: Vec<PathBuf> =
+            [Some(lab.into()), home.as_ref().map(|home| home.join(".local")), home].into_iter().flatten().collect();
+        // What nvm, pyenv or conda have installed comes with its headers.
         let is_personal = |prefix: &&Path| {
-            // What nvm, pyenv or conda have installed comes with its headers.
-            let is_toolchain =
-                |home: &Path| *prefix != home && *prefix != home.join(".local") && prefix.join("include").is_dir();
-            prefix.starts_with(lab)
-                || home.as_deref().is_some_and(|home| prefix.starts_with(home) && !is_toolchain(home))
+            own.iter().any(|own| prefix == own || (prefix.starts_with(own) && !prefix.join("include").is_dir()))
         };
         match prefix.filter(|prefix| !is_personal(prefix)) {
             Some(prefix) => Self { root: prefix.into(), bin: "bin".into(), parts: vec!["bin".into(), "lib".into()] },
