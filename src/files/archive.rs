@@ -1,6 +1,6 @@
 //! Packs files for a worker.
 
-use super::FileSet;
+use super::{FileSet, runnable};
 use crate::diagnostic::{Context, Result};
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -52,6 +52,21 @@ impl Archive {
             }
             Ok(())
         })
+    }
+
+    pub fn unpack(self, root: &Path) -> io::Result<()> {
+        for entry in tar::Archive::new(self.0).entries()? {
+            let mut entry = entry?;
+            let (path, mode) = (root.join(entry.path()?), entry.header().mode()?);
+            if entry.header().entry_type().is_file() && mode & 0o111 != 0 {
+                // It may be running, or have become a link.
+                let _ = fs::remove_file(&path);
+                runnable::write(&path, &mut entry, mode)?;
+            } else {
+                entry.unpack_in(root)?;
+            }
+        }
+        Ok(())
     }
 
     fn build(fill: impl FnOnce(&mut tar::Builder<BufWriter<File>>) -> io::Result<()>) -> Result<Self> {

@@ -1,6 +1,7 @@
 //! Trees of files on their way into or out of a worker.
 
 mod archive;
+mod runnable;
 mod saver;
 mod set;
 mod text;

@@ -170,8 +170,7 @@ impl FileSet {
             let path = root.join(name);
             let write = || {
                 fs::create_dir_all(path.parent().unwrap_or(root))?;
-                io::copy(&mut source.open()?, &mut File::create(&path)?)?;
-                fs::set_permissions(&path, fs::Permissions::from_mode(source.mode()))
+                super::runnable::write(&path, &mut source.open()?, source.mode())
             };
             write().doing(format!("write {}", path.display()))?;
         }

@@ -196,7 +196,7 @@ impl Runtime for Host {
                 unpack.input(archive.0).timeout(super::COPY_TIMEOUT).capture()?.required_to(ACTION).map(drop)
             }
             Destination::Docs => Err(Error::broken("documentation needs a runtime with images")),
-            Destination::Supplies => tar::Archive::new(archive.0).unpack(self.layout(worker)?.supplies()).doing(ACTION),
+            Destination::Supplies => archive.unpack(&self.layout(worker)?.supplies()).doing(ACTION),
         }
     }
 
