@@ -8,6 +8,7 @@ use serde_json::Value;
 /// That of Docker 25.
 const START_INTERVAL_API: (u32, u32) = (1, 44);
 const DEFAULT_INTERVAL: Span = Span::seconds(30);
+const DEFAULT_START_INTERVAL: Span = Span::seconds(5);
 const LONGEST_SPACING: Span = Span::seconds(60);
 
 fn span(check: &Value, key: &str) -> Option<Span> {
@@ -20,13 +21,18 @@ pub fn fit(service: &mut Value, engine: &Facts, crowd: u32, ready_timeout: Span)
     let short = span(check, "start_interval").filter(|_| engine.api < START_INTERVAL_API);
     // A service that outlasts its start period would otherwise wait for the long interval.
     let period = spacing.and(span(check, "start_period")).map(|period| period.max(ready_timeout));
+    // Up to Docker 26 a missing start interval follows the interval, which is about to grow.
+    let implied = span(check, "interval").unwrap_or(DEFAULT_INTERVAL).min(DEFAULT_START_INTERVAL);
+    let start = spacing.and(span(check, "start_interval").or(Some(implied)));
     let Some(keys) = check.as_object_mut() else { return };
     if short.is_some() {
         keys.shift_remove("start_interval");
     }
-    for (key, span) in
-        [("interval", short.map(|short| short.max(Span::seconds(1))).or(spacing)), ("start_period", period)]
-    {
+    for (key, span) in [
+        ("interval", short.map(|short| short.max(Span::seconds(1))).or(spacing)),
+        ("start_period", period),
+        ("start_interval", start),
+    ] {
         keys.extend(span.map(|span| (key.into(), format!("{}ms", span.0.as_millis()).into())));
     }
 }
@@ -55,6 +61,7 @@ mod tests {
             (&starts, 45, 10, starts.clone()),
             (&starts, 45, 100, with("50000ms")),
             (&starts, 45, 1000, with("60000ms")),
+            (&json!({"interval": "100ms", "start_period": "30s"}), 45, 100, with("50000ms")),
             (&json!({"interval": "5s"}), 45, 100, json!({"interval": "5s"})),
             (&starts, 41, 100, json!({"interval": "1000ms", "start_period": "30s"})),
         ] {
