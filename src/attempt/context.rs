@@ -4,11 +4,11 @@ use crate::agent::{Agent, Turn};
 use crate::diagnostic::{Error, Result};
 use crate::lab::{Lab, Policy, Setup};
 use crate::ledger::{Ledger, Stop};
-use crate::model::{AttemptId, BatchId, Cancel, Cause, Gate, Observer, Pins, RunnerId, Waits};
+use crate::model::{AttemptId, BatchId, Cancel, Cause, Gate, Observer, Pins, RunnerId, Waits, WorkerId};
 use crate::runtime::{Probe, Runtime};
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 /// From this many in a row, the provider is taken to be down for everyone.
@@ -63,7 +63,7 @@ pub struct Shared {
     /// Set by a worker that fails to start, and cleared by one that starts.
     pub is_starting_badly: AtomicBool,
     pub boots: Gate,
-
+    unplaced: Mutex<BTreeSet<WorkerId>>,
     /// The slots in which labctl only waits, for an agent or for its worker's services.
     pub slots_waiting: Waits,
 }
@@ -117,6 +117,11 @@ impl Context<'_> {
     /// True the first time that it is asked about `key`.
     pub fn is_first(&self, key: String) -> bool {
         self.shared.done_once.lock().unwrap_or_else(PoisonError::into_inner).insert(key)
+    }
+
+    /// The workers that wait for a slot on a host.
+    pub fn unplaced(&self) -> MutexGuard<'_, BTreeSet<WorkerId>> {
+        self.shared.unplaced.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn outages(&self) -> usize {

@@ -6,7 +6,7 @@ use crate::diagnostic::{Context as _, Result};
 use crate::files::{Archive, FileSet};
 use crate::lab::Setup;
 use crate::ledger::{NewWorker, Role, WorkerRecord};
-use crate::model::{AttemptId, Cancel, Site, Span, WorkerId};
+use crate::model::{AttemptId, Cancel, Event, Site, Span, WorkerId};
 use crate::process::{Capped, Command, Finished};
 use crate::runtime::{self, Blueprint, Destination, Exec, Launch, LogRequest, ServiceState, WhenFull};
 use crate::stack::{Identity, Secrets};
@@ -101,12 +101,33 @@ impl<'a> Worker<'a> {
         fs::create_dir_all(&folder).doing(format!("create {}", folder.display()))?;
         let cpus =
             context.probe.capacity.filter(|_| stack.stagger).map(|each| each.cpus as usize * context.probe.machines);
-        let _pass = cpus.map(|cpus| context.shared.boots.enter(cpus, cancel)).transpose()?;
+        let launch = self.launch(cancel);
         let blueprint = Blueprint { project: &project, templates: &stack.templates, pins: &context.pins };
-        let started = runtime::start(&*context.runtime, &self.id, &blueprint, &self.launch(cancel));
+        let started = self.await_slot(&launch).and_then(|()| {
+            // Only now, since the slot may not be freed until a grader has had a pass.
+            let _pass = cpus.map(|cpus| context.shared.boots.enter(cpus, cancel)).transpose()?;
+            runtime::start(&*context.runtime, &self.id, &blueprint, &launch)
+        });
         context.shared.is_starting_badly.store(started.is_err() && !cancel.is_requested(), Ordering::SeqCst);
         self.site = started?;
         context.ledger.record_ready(&self.id, &self.site)
+    }
+
+    fn await_slot(&self, launch: &Launch) -> Result<()> {
+        let (context, mut has_waited) = (self.context, false);
+        let mut wait = || {
+            while !context.runtime.place(&self.id, launch.when_full)? {
+                if !std::mem::replace(&mut has_waited, true) {
+                    context.observer.observe(Event::Note(&format!("{} waits for a slot on a host", self.id)));
+                    context.unplaced().insert(self.id.clone());
+                }
+                launch.cancel.sleep(Duration::from_secs(1))?;
+            }
+            Ok(())
+        };
+        let placed = wait();
+        context.unplaced().remove(&self.id);
+        placed
     }
 
     fn launch<'c>(&self, cancel: &'c Cancel) -> Launch<'c>

@@ -39,8 +39,6 @@ struct Drain<'a> {
     in_use: InUse,
     /// The attempts that hold a slot.
     seated: HashSet<AttemptId>,
-    /// Those among them that may still need a slot on a host.
-    cold: HashSet<AttemptId>,
     pool: Pool<'a>,
     brake: Brake,
     paused: Option<String>,
@@ -62,7 +60,6 @@ impl Runner<'_> {
             threads: 0,
             in_use: InUse::default(),
             seated: HashSet::new(),
-            cold: HashSet::new(),
             pool,
             brake: Brake::default(),
             paused: None,
@@ -158,11 +155,7 @@ impl<'a> Drain<'a> {
             self.seated.insert(claim.attempt.clone());
             self.in_use.attempts.insert(claim.attempt.clone());
             let Some(claim) = self.pool.hand_over(claim) else { continue };
-            if context.runtime.has_listed_hosts() {
-                // A spare could hold the very slot on a host that this trial would wait for.
-                self.pool.empty();
-                self.cold.insert(claim.attempt.clone());
-            } else if self.room() == 0 {
+            if self.room() == 0 {
                 self.pool.dismiss_last();
             }
             let sender = self.sender.clone();
@@ -180,12 +173,14 @@ impl<'a> Drain<'a> {
         'a: 'scope,
     {
         let context = self.context;
-        let is_starting = |attempt: &AttemptId| context.ledger.phases(attempt).is_ok_and(|phases| phases.len() == 1);
-        self.cold.retain(|attempt| self.seated.contains(attempt) && is_starting(attempt));
+        if self.pool.is_in_the_way() {
+            self.pool.empty();
+            return Ok(());
+        }
         // While the slots' own workers are being created, spares would only compete with them.
         let wanted = (self.pool.size * context.shared.slots_waiting.count()).div_ceil(self.workers);
         for condition in self.pool.review()? {
-            let is_smooth = self.cold.is_empty() && !context.shared.is_starting_badly.load(Ordering::SeqCst);
+            let is_smooth = !context.shared.is_starting_badly.load(Ordering::SeqCst);
             if self.pool.len() >= wanted || !is_smooth || self.room() == 0 {
                 break;
             }

@@ -69,6 +69,11 @@ impl<'a> Pool<'a> {
         self.places.len()
     }
 
+    /// Whether a trial waits for a slot on a host, which a spare could hold for ever.
+    pub fn is_in_the_way(&self) -> bool {
+        self.context.unplaced().iter().any(|worker| self.places.iter().all(|place| place.id != *worker))
+    }
+
     /// How many more workers fit into half of the memory that can be spared. Hosts with slots say so themselves.
     pub fn memory_room(&self, live_workers: usize) -> usize {
         let (probe, warming) = (&self.context.probe, self.places.iter().filter(|place| !place.is_ready).count());

@@ -111,6 +111,11 @@ pub trait Runtime: Send + Sync {
         None
     }
 
+    /// Takes one of those slots, before `up`. False if the worker must wait for one.
+    fn place(&self, _worker: &WorkerId, _when_full: WhenFull) -> Result<bool> {
+        Ok(true)
+    }
+
     fn has_listed_hosts(&self) -> bool {
         self.slots().is_some()
     }

@@ -111,6 +111,29 @@ fn a_host_that_cannot_start_workers_is_passed_over() {
     lab.assert_nothing_left();
 }
 
+#[test]
+fn a_batch_ends_although_held_workers_leave_it_one_slot() {
+    let lab = lab!(Docker);
+    let cpus: usize = docker("info --format {{.NCPU}}").ok().stdout.trim().parse().unwrap();
+    let endpoint = std::env::var("DOCKER_HOST").unwrap();
+    lab.write("hosts.yaml", &format!("one: {{endpoint: '{endpoint}', slots: {}}}\n", cpus.max(2) + 1));
+    lab.append("stacks/neutral.yaml", "stagger: true\n");
+    lab.up(&format!("--workers {}", cpus.max(2)));
+
+    // Warm workers compete for the slot with the one that has been given a trial.
+    lab.run_with("run -a fetch --workers 1 --warm 2 --repeat 5 --agent-command", &[&format!("sleep 2; {FETCH}")])
+        .exits(0, &["waits for a slot on a host"]);
+    assert_eq!(column(&lab.results(), "verdict"), ["pass"; 5]);
+    // An attempt with rounds keeps the slot until its grader has started, past all those that wait.
+    lab.grade_fresh();
+    let trials = cpus + 1;
+    lab.run_with(&format!("run -a fetch --warm 0 --rounds 2 --repeat {trials} --agent-command"), &[FETCH])
+        .exits(0, &["waits for a slot on a host"]);
+    assert_eq!(column(&lab.results(), "verdict"), vec!["pass"; trials]);
+    lab.run("down").ok();
+    lab.assert_nothing_left();
+}
+
 /// `scripts/matrix` offers the private engine over SSH and TLS, and lists that in a file.
 #[test]
 #[ignore = "run by scripts/matrix"]

@@ -3,13 +3,12 @@
 use super::engine::{Address, Engine};
 use super::{hosts, resources};
 use crate::diagnostic::{Context, Error, Result};
-use crate::model::{Event, WorkerId};
-use crate::runtime::{ENGINE_PIN, Launch, Owner, Probe, WhenFull};
+use crate::model::WorkerId;
+use crate::runtime::{ENGINE_PIN, Owner, Probe, WhenFull};
 use crate::stack::Capacity;
 use std::collections::BTreeMap;
 use std::fs;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
 
 /// In a worker's folder, so that editing `hosts.yaml` loses no worker.
 const PLACEMENT_FILE: &str = "host.json";
@@ -97,23 +96,18 @@ impl Fleet {
         }
     }
 
-    /// Takes the host that is least full.
-    pub fn place(&self, worker: &WorkerId, launch: &Launch) -> Result<Arc<Engine>> {
+    /// Takes the host that is least full. False if all are full and the worker may wait.
+    pub fn place(&self, worker: &WorkerId, when_full: WhenFull) -> Result<bool> {
         if self.hosts()?.is_empty() {
-            return Ok(Engine::current());
+            return Ok(true);
         }
-        let mut has_said = false;
-        let engine = loop {
-            match self.take_slot(worker, launch.when_full == WhenFull::Exceed)? {
-                Some(engine) => break engine,
-                None if launch.when_full == WhenFull::Refuse => {
-                    return Err(Error::broken("every host's slots are full")
-                        .hint(format!("take workers down, or add slots in {}", hosts::FILE)));
-                }
-                None if std::mem::replace(&mut has_said, true) => {}
-                None => launch.observer.observe(Event::Note(&format!("{worker} waits for a slot on a host"))),
+        let engine = match self.take_slot(worker, when_full == WhenFull::Exceed)? {
+            Some(engine) => engine,
+            None if when_full == WhenFull::Refuse => {
+                return Err(Error::broken("every host's slots are full")
+                    .hint(format!("take workers down, or add slots in {}", hosts::FILE)));
             }
-            launch.cancel.sleep(Duration::from_secs(1))?;
+            None => return Ok(false),
         };
         let record = || {
             let mut file = tempfile::NamedTempFile::new_in(self.owner.folder(worker))?;
@@ -122,7 +116,7 @@ impl Fleet {
             std::io::Result::Ok(file.persist(self.owner.folder(worker).join(PLACEMENT_FILE))?)
         };
         record().doing("record a worker's host")?;
-        Ok(engine)
+        Ok(true)
     }
 
     fn take_slot(&self, worker: &WorkerId, may_exceed: bool) -> Result<Option<Arc<Engine>>> {

@@ -26,7 +26,7 @@ pub use images::deliver;
 
 use super::{
     Blueprint, COPY_TIMEOUT, Destination, Exec, Finding, Launch, LogRequest, Owner, Probe, Runtime, ServiceState,
-    Status, recipe,
+    Status, WhenFull, recipe,
 };
 use crate::diagnostic::{Error, Result};
 use crate::files::{Archive, Saver};
@@ -124,8 +124,12 @@ impl Runtime for Docker {
         Ok(pins)
     }
 
+    fn place(&self, worker: &WorkerId, when_full: WhenFull) -> Result<bool> {
+        self.fleet.place(worker, when_full)
+    }
+
     fn up(&self, worker: &WorkerId, blueprint: &Blueprint, launch: &Launch) -> Result<Site> {
-        let engine = self.fleet.place(worker, launch)?;
+        let engine = self.fleet.engine_of(worker)?;
         let start = || {
             // This host may have been silent when the batch began.
             let images = Images { engines: &self.fleet.engines()?, observer: launch.observer, cancel: launch.cancel };
