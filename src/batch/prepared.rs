@@ -9,8 +9,7 @@ use crate::model::{Pins, RuntimeKind};
 use crate::runtime::cache_home;
 use crate::stack::{Identity, Preparation, Project, Service, Stack};
 use std::fs;
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 /// Named after all that the output could depend on.
 fn file(stack: &Stack, preparation: &Preparation, runtime: RuntimeKind, pins: &Pins) -> Result<PathBuf> {
@@ -44,13 +43,6 @@ pub fn recall(context: &mut Context) {
     }
 }
 
-fn keep(file: &Path, text: &str) -> std::io::Result<()> {
-    let folder = file.parent().unwrap_or(file);
-    let mut draft = fs::create_dir_all(folder).and_then(|()| tempfile::NamedTempFile::new_in(folder))?;
-    draft.write_all(text.as_bytes()).and_then(|()| draft.as_file().sync_all())?;
-    Ok(draft.persist(file).map(drop)?)
-}
-
 impl Runner<'_> {
     /// Runs the `prepare` commands of which nothing is kept. Workers can do without, so a failure is only a warning.
     pub(super) fn prepare_stacks(&self, context: &mut Context) -> Result<()> {
@@ -82,5 +74,5 @@ fn prepare(context: &Context, mut setup: Setup) -> Result<()> {
     setup.stack.prepared = attempt::prepare(context, &setup, &preparation)?;
     // What is kept is trusted by every later batch.
     attempt::try_out(context, &setup, None, "first prepared start")?;
-    keep(&file, &setup.stack.prepared).doing(format!("write {}", file.display()))
+    files::write_whole(&file, setup.stack.prepared.as_bytes()).doing(format!("write {}", file.display()))
 }

@@ -12,7 +12,7 @@ pub use set::{FileSet, Source};
 
 use sha2::{Digest, Sha256};
 use std::fs;
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
@@ -25,6 +25,14 @@ pub fn digest(mut reader: impl Read) -> io::Result<String> {
             count => hasher.update(&buffer[..count]),
         }
     }
+}
+
+/// Writes a file that is whole or absent, even after a power cut.
+pub fn write_whole(path: &Path, content: &[u8]) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    let mut draft = fs::create_dir_all(folder).and_then(|()| tempfile::NamedTempFile::new_in(folder))?;
+    draft.write_all(content).and_then(|()| draft.as_file().sync_all())?;
+    Ok(draft.persist(path).map(drop)?)
 }
 
 /// Removes a tree, even one whose folders were made read-only. A missing tree is no error.

@@ -22,8 +22,7 @@ use places::{read_lab_file, state_home};
 
 use crate::diagnostic::Result;
 use crate::files::{Archive, FileSet, Saver};
-use crate::model::Waits;
-use crate::model::{Cancel, LabId, Limits, Observer, Pins, RuntimeKind, Site, Size, Span, Usage, WorkerId};
+use crate::model::{Cancel, LabId, Limits, Observer, Pins, RuntimeKind, Site, Size, Span, Usage, Waits, WorkerId};
 use crate::process::Command;
 use crate::stack::{Capacity, Project, WORKSPACE};
 use serde::{Deserialize, Serialize};

@@ -3,6 +3,7 @@
 use super::engine::{Address, Engine};
 use super::{hosts, resources};
 use crate::diagnostic::{Context, Error, Result};
+use crate::files;
 use crate::model::WorkerId;
 use crate::runtime::{ENGINE_PIN, Owner, Probe, WhenFull};
 use crate::stack::Capacity;
@@ -109,13 +110,9 @@ impl Fleet {
             }
             None => return Ok(false),
         };
-        let record = || {
-            let mut file = tempfile::NamedTempFile::new_in(self.owner.folder(worker))?;
-            serde_json::to_writer(&mut file, &engine.address)?;
-            file.as_file().sync_all()?;
-            std::io::Result::Ok(file.persist(self.owner.folder(worker).join(PLACEMENT_FILE))?)
-        };
-        record().doing("record a worker's host")?;
+        const ACTION: &str = "record a worker's host";
+        let address = serde_json::to_vec(&engine.address).doing(ACTION)?;
+        files::write_whole(&self.owner.folder(worker).join(PLACEMENT_FILE), &address).doing(ACTION)?;
         Ok(true)
     }
 
