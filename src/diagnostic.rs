@@ -10,6 +10,8 @@ pub enum Kind {
     /// The operator can mend it by changing an argument or a file.
     BadInput,
     Broken,
+    /// It came from an engine or a host that had stopped answering.
+    Outage,
     Interrupted,
 }
 
@@ -89,6 +91,11 @@ impl Error {
         Self::new(Kind::Interrupted, "interrupted")
     }
 
+    /// For a panic that has been caught.
+    pub fn bug() -> Self {
+        Self::broken("labctl has a bug; its output says where")
+    }
+
     /// There is no `noun` called `name`; the hint names the nearest one, or all of them.
     pub fn unknown<S: AsRef<str>>(noun: &str, name: &str, known: impl IntoIterator<Item = S>) -> Self {
         Self::bad_input(format!("there is no {noun} `{name}`")).suggesting(name, known)
@@ -165,6 +172,14 @@ impl Error {
     pub fn blame_input(mut self) -> Self {
         if self.kind == Kind::Broken {
             self.kind = Kind::BadInput;
+        }
+        self
+    }
+
+    /// For a failure that turns out to come from an engine or a host that had stopped answering.
+    pub fn blame_outage(mut self) -> Self {
+        if self.kind == Kind::Broken {
+            self.kind = Kind::Outage;
         }
         self
     }

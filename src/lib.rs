@@ -12,6 +12,7 @@ mod files;
 mod lab;
 mod ledger;
 mod model;
+mod outcome;
 mod process;
 mod report;
 mod runtime;

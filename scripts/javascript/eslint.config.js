@@ -6,8 +6,11 @@ import globals from "globals";
 export default [
   js.configs.recommended,
   { languageOptions: { globals: globals.nodeBuiltin }, linterOptions: { reportUnusedDisableDirectives: "error" } },
-  { files: ["templates/**", "fixtures/outside/**"], languageOptions: { sourceType: "commonjs", globals: globals.node } },
-  { files: ["src/**"], languageOptions: { globals: globals.browser } },
+  {
+    files: ["templates/**", "fixtures/outside/**", "src/attempt/**"],
+    languageOptions: { sourceType: "commonjs", globals: globals.node },
+  },
+  { files: ["src/serve/**"], languageOptions: { globals: globals.browser } },
   {
     files: ["fixtures/*/*/{solution,wrong}/**"],
     languageOptions: { globals: { Resource: "readonly", tables: "readonly", transaction: "readonly" } },

@@ -34,11 +34,6 @@ pub fn read(transcript: &mut Transcript, event: &Value) -> Vec<Entry> {
             .filter(|block| block["type"] == "tool_result")
             .map(|block| entry("result", &block["content"]))
             .collect(),
-        Some("rate_limit_event") => {
-            let quota = &event["rate_limit_info"];
-            transcript.quota_resets_at = quota["resetsAt"].as_i64().filter(|_| quota["status"] == "rejected");
-            Vec::new()
-        }
         Some("result") => read_result(transcript, event),
         _ => Vec::new(),
     }
@@ -70,7 +65,6 @@ fn read_block(transcript: &mut Transcript, block: &Value) -> Option<Entry> {
 }
 
 fn read_result(transcript: &mut Transcript, event: &Value) -> Vec<Entry> {
-    transcript.is_over = true;
     transcript.cost = event["total_cost_usd"].as_f64().filter(|cost| *cost >= 0.0);
     transcript.has_met_budget = event["subtype"] == "error_max_budget_usd";
     // The total also counts requests that it printed no message for.
@@ -78,10 +72,6 @@ fn read_result(transcript: &mut Transcript, event: &Value) -> Vec<Entry> {
     if total != Tokens::default() {
         transcript.tokens.retain(|name, _| name.starts_with("run "));
         transcript.tokens.insert(format!("run {}", transcript.turns), total);
-    }
-    let text = event["result"].as_str().unwrap_or_default();
-    if event["is_error"] == true && (event["api_error_status"].is_number() || text.starts_with("API Error")) {
-        transcript.failure = Some(text.into());
     }
     (event["is_error"] == true)
         .then(|| entry("error", event.get("result").unwrap_or(&event["subtype"])))

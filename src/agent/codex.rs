@@ -20,15 +20,8 @@ pub fn read(transcript: &mut Transcript, event: &Value) -> Vec<Entry> {
             let output = item.get("aggregated_output").map(|output| entry("result", output));
             return [entry("tool", item.get("command").unwrap_or(item))].into_iter().chain(output).collect();
         }
-        ("turn.completed", _) => {
-            transcript.is_over = true;
-            record(transcript, &event["usage"]);
-        }
-        ("turn.failed", _) => {
-            let error = entry("error", &event["error"]["message"]);
-            (transcript.is_over, transcript.failure) = (true, Some(error.text.clone()));
-            return vec![error];
-        }
+        ("turn.completed", _) => record(transcript, &event["usage"]),
+        ("turn.failed", _) => return vec![entry("error", &event["error"]["message"])],
         _ => record(transcript, &event["payload"]["info"]["total_token_usage"]),
     }
     Vec::new()

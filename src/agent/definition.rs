@@ -39,6 +39,18 @@ impl Definition {
     pub fn of_command(command: &str) -> Result<Self> {
         Ok(Self { name: "command".into(), digest: digest(command)?, command: command.into(), ..Self::default() })
     }
+
+    /// The program that the command runs, if it is one program with its arguments.
+    pub fn only_program(&self) -> Option<String> {
+        let command = self.command.trim();
+        let words = shlex::split(command).filter(|_| !command.contains([';', '&', '|', '\n', '(', '`']))?;
+        let program = words.into_iter().find(|word| word != "exec")?;
+        let is_name = program.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
+        // A relative path leads into the work, and the agent's own PATH may lead anywhere.
+        let is_in_the_image =
+            program.starts_with('/') || !(program.contains('/') || self.environment.contains_key("PATH"));
+        (is_name && is_in_the_image).then_some(program)
+    }
 }
 
 fn digest(text: &str) -> Result<String> {

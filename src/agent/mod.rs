@@ -105,6 +105,12 @@ impl Agent {
         Some(Provider { url: program.base_url.clone().unwrap_or(provider.url), ..provider })
     }
 
+    /// The model that the variant names, if it names one.
+    pub fn model(&self) -> Option<&str> {
+        let Self::Program(program) = self else { return None };
+        program.model.as_deref()
+    }
+
     pub fn add_to(&self, additions: &mut Additions) {
         additions.install = self.definition().and_then(|definition| definition.install.clone());
         additions.provider = self.provider();

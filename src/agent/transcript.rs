@@ -46,13 +46,7 @@ pub struct Transcript {
     pub(super) last_message: Option<String>,
     /// What the agent calls this conversation, for continuing it.
     pub conversation: Option<String>,
-    /// Set when the agent gave up because of its model.
-    pub failure: Option<String>,
-    /// When a spent quota is renewed, in seconds since 1970.
-    pub quota_resets_at: Option<i64>,
     pub has_met_budget: bool,
-    /// It has printed its last line, whether or not it exits.
-    pub is_over: bool,
 }
 
 impl Transcript {
@@ -90,7 +84,7 @@ impl Transcript {
     }
 
     pub fn begin_round(&mut self) {
-        (self.is_over, self.failure, self.has_met_budget) = (false, None, false);
+        self.has_met_budget = false;
     }
 
     /// `None` for an agent whose output labctl cannot read.
@@ -148,14 +142,5 @@ mod tests {
     fn a_run_that_printed_nothing_has_no_tokens_rather_than_none_used() {
         let report = Transcript::new(Format::Codex, "1,1,1".parse().ok()).report().unwrap();
         assert_eq!((report.tokens, report.cost), (None, None));
-    }
-
-    #[test]
-    fn a_rejected_quota_gives_its_reset_time() {
-        let mut transcript = Transcript::new(Format::ClaudeCode, None);
-        transcript.read_line(r#"{"type":"rate_limit_event","rate_limit_info":{"status":"allowed","resetsAt":5}}"#);
-        assert_eq!(transcript.quota_resets_at, None);
-        transcript.read_line(r#"{"type":"rate_limit_event","rate_limit_info":{"status":"rejected","resetsAt":7}}"#);
-        assert_eq!(transcript.quota_resets_at, Some(7));
     }
 }

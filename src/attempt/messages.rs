@@ -1,5 +1,7 @@
 //! Carries messages between the ledger and a workspace.
 
+use super::journal::Journal;
+use super::worker::Worker;
 use crate::diagnostic::Result;
 use crate::files::{Archive, FileSet, Source};
 use crate::ledger::Ledger;
@@ -32,7 +34,18 @@ pub fn commands() -> FileSet {
     files
 }
 
-impl Mailbox<'_> {
+impl<'a> Mailbox<'a> {
+    pub(super) fn of(journal: &'a Journal, worker: &'a Worker) -> Self {
+        Self {
+            runtime: &*worker.context.runtime,
+            ledger: worker.context.ledger,
+            worker: &worker.id,
+            site: &worker.site,
+            secrets: &worker.secrets,
+            attempt: &journal.attempt,
+        }
+    }
+
     /// `sender` is `operator` or the id of an attempt. The message is recorded as help.
     pub fn deliver(&self, sender: &str, text: &str, original: Option<i64>) -> Result<()> {
         let id = self.ledger.add_message(self.attempt, sender, &self.secrets.hide(text), original)?;
@@ -58,7 +71,7 @@ impl Mailbox<'_> {
         if notes.is_empty() { Ok(()) } else { self.ledger.add_notes(self.attempt, &notes) }
     }
 
-    /// Delivers what the batch's other agents have posted since this attempt began.
+    /// Delivers what the variant's other agents have posted since this attempt began.
     pub fn hear_others(&self) -> Result<()> {
         self.ledger
             .unheard_notes(self.attempt)?

@@ -1,55 +1,204 @@
-//! Watches a worker while its agent runs, stopping an agent that passes a limit.
+//! Watches a worker while its agent runs, and stops an agent that passes a limit or cannot go on.
 
-use super::Context;
-use super::minder::Minder;
-use crate::agent::Transcript;
-use crate::ledger::{Claim, EventKind, ServiceUsage};
-use crate::model::{Cancel, Cause, Event, Site, Size, Usage, WorkerId};
-use crate::runtime::ServiceState;
-use crate::stack::WORKSPACE;
-use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, Write};
+use super::agent_supervisor::AgentSupervisor;
+use super::journal::Journal;
+use super::provider_watch::ProviderWatch;
+use super::usage::UsageMeter;
+use super::worker::Worker;
+use crate::model::{Cancel, Span};
+use crate::outcome::{Interference, Limit};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Mutex, PoisonError};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 const TICK: Duration = Duration::from_millis(100);
 const SAMPLE_INTERVAL: Duration = Duration::from_secs(1);
 const DISK_INTERVAL: Duration = Duration::from_secs(2);
-const VISIT_INTERVAL: Duration = Duration::from_secs(2);
-const MEMORY_ALERT: f64 = 0.8;
-const CPU_ALERT: f64 = 0.9;
+const SUPERVISOR_INTERVAL: Duration = Duration::from_secs(2);
+const GATEWAY_INTERVAL: Duration = Duration::from_secs(1);
 
-/// How many samples in a row must show a thing before it counts; a compiler has its bursts too.
-const SUSTAINED: u32 = 3;
+/// How long an agent goes on after a service was stopped from outside. If that was the start of the engine's own
+/// shutdown, this lets it show as the outage that it is.
+const INTERFERENCE_GRACE: Duration = Duration::from_secs(5);
 
-/// Counts and reads what the agent prints.
-pub struct Output<'a, W> {
-    pub inner: W,
-    pub activity: &'a AtomicU64,
-    pub transcript: &'a Mutex<Transcript>,
+/// Why labctl has stopped an agent, with the words for it.
+#[derive(Clone)]
+pub struct Halt {
+    pub reason: HaltReason,
+    pub text: String,
 }
 
-impl<W: Write> Write for Output<'_, W> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.activity.fetch_add(bytes.len() as u64, Relaxed);
-        self.transcript.lock().unwrap_or_else(PoisonError::into_inner).feed(bytes);
-        self.inner.write_all(bytes).map(|()| bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.inner.flush()
-    }
+#[derive(Clone)]
+pub enum HaltReason {
+    Limit(Limit),
+    Provider,
+    Interference(Interference),
+    HostSilent,
+    BatchBudget,
 }
 
-/// A job that is repeated, and that gets a tenth of the time at most where it is dear.
-struct Chore {
+/// What the threads of one turn share.
+pub struct Monitor<'a> {
+    journal: &'a Journal<'a>,
+    worker: &'a Worker<'a>,
+    started: Instant,
+    /// Stops the agent's command.
+    pub stop: Cancel,
+    /// The bytes that the agent has printed.
+    pub printed: AtomicU64,
+    /// The milliseconds for which a failing provider has kept it waiting.
+    waited: AtomicU64,
+    halt: OnceLock<Halt>,
+}
+
+/// A job that is repeated, and that gets at most a tenth of the time where it is slow.
+struct Periodic {
     interval: Duration,
     due: Instant,
 }
 
-impl Chore {
+impl Halt {
+    pub fn at(limit: Limit, text: String) -> Self {
+        Self { reason: HaltReason::Limit(limit), text }
+    }
+
+    pub fn timeout(limit: Span) -> Self {
+        Self::at(Limit::Time, format!("the agent was still working after {limit}"))
+    }
+}
+
+impl<'a> Monitor<'a> {
+    pub fn new(journal: &'a Journal<'a>, worker: &'a Worker<'a>) -> Self {
+        Self {
+            journal,
+            worker,
+            started: Instant::now(),
+            stop: worker.cancel.child(),
+            printed: AtomicU64::new(0),
+            waited: AtomicU64::new(0),
+            halt: OnceLock::new(),
+        }
+    }
+
+    /// The first reason for which the agent was told to stop.
+    pub fn halt(&self) -> Option<Halt> {
+        self.halt.get().cloned()
+    }
+
+    /// Runs `agent` on this thread, and watches from others until it returns.
+    pub fn watch<T>(
+        &self,
+        meter: &mut UsageMeter,
+        supervisor: &mut AgentSupervisor,
+        provider: Option<&mut ProviderWatch>,
+        agent: impl FnOnce() -> T,
+    ) -> T {
+        // Dropping a sender wakes its thread at once.
+        let (worker_watch, worker_ended) = mpsc::channel::<()>();
+        let (provider_watch, provider_ended) = mpsc::channel::<()>();
+        std::thread::scope(|scope| {
+            scope.spawn(move || self.watch_worker(meter, supervisor, &worker_ended));
+            // On its own thread, since commands in the workspace take as long as the agent makes them.
+            if let Some(provider) = provider {
+                scope.spawn(move || self.watch_provider(provider, &provider_ended));
+            }
+            let _watches = (worker_watch, provider_watch);
+            let result = agent();
+            self.stop.request();
+            result
+        })
+    }
+
+    fn watch_worker(&self, meter: &mut UsageMeter, supervisor: &mut AgentSupervisor, ended: &Receiver<()>) {
+        let policy = &self.worker.context.policy;
+        let mut sampling = Periodic::every(SAMPLE_INTERVAL);
+        let mut supervising = Periodic::every(SUPERVISOR_INTERVAL);
+        let mut measuring = Periodic::every(DISK_INTERVAL);
+        let mut interfered_at = None;
+        // What the agent had printed when it was last heard, and how long it had worked by then.
+        let (mut heard_bytes, mut heard_at) = (0, Duration::ZERO);
+        let mut last_silence = Duration::ZERO;
+        while self.goes_on(ended, TICK) {
+            let printed = self.printed.load(Relaxed);
+            if printed > heard_bytes {
+                (heard_bytes, heard_at) = (printed, self.working_time());
+            }
+            // Judged a tick late, so that output that piled up while labctl was suspended is read first.
+            let silence = self.working_time().saturating_sub(heard_at);
+            let sure_silence = silence.min(last_silence);
+            last_silence = silence;
+            if printed > policy.max_output.0 {
+                self.request(Some(Halt::at(
+                    Limit::Output,
+                    format!("the agent printed more than {}", policy.max_output),
+                )));
+            }
+            if let Some(limit) = policy.idle_timeout.filter(|limit| sure_silence >= limit.0) {
+                self.request(Some(Halt::at(Limit::Idle, format!("the agent printed nothing for {limit}"))));
+            }
+            self.request(supervisor.check_spending());
+            sampling.if_due(|| self.request(meter.sample().or_else(|| self.check_interference(&mut interfered_at))));
+            supervising.if_due(|| supervisor.poll(&self.stop));
+            measuring.if_due(|| self.request(self.check_disk()));
+        }
+    }
+
+    /// Also keeps the agent's time limit, which only this thread can lengthen.
+    fn watch_provider(&self, provider: &mut ProviderWatch, ended: &Receiver<()>) {
+        let timeout = self.worker.setup.timeout;
+        let mut polling = Periodic::every(GATEWAY_INTERVAL);
+        let mut poll = || {
+            let traffic = provider.poll(self.journal, self.worker, &self.stop);
+            self.waited.store((traffic.waited_seconds * 1000.0) as u64, Relaxed);
+            if traffic.should_end_turn(timeout) {
+                self.request(Some(Halt { reason: HaltReason::Provider, text: "its provider is failing".into() }));
+            }
+        };
+        while self.goes_on(ended, TICK) {
+            polling.if_due(&mut poll);
+            if self.working_time() >= timeout.0 {
+                // Waiting that has only just begun may not be counted yet.
+                poll();
+                if self.working_time() >= timeout.0 {
+                    self.request(Some(Halt::timeout(timeout)));
+                }
+            }
+        }
+    }
+
+    fn goes_on(&self, ended: &Receiver<()>, pause: Duration) -> bool {
+        self.halt.get().is_none() && ended.recv_timeout(pause) == Err(RecvTimeoutError::Timeout)
+    }
+
+    /// The time that counts towards the agent's limits.
+    fn working_time(&self) -> Duration {
+        self.started.elapsed().saturating_sub(Duration::from_millis(self.waited.load(Relaxed)))
+    }
+
+    fn request(&self, halt: Option<Halt>) {
+        if let Some(halt) = halt {
+            self.halt.get_or_init(|| halt);
+            self.stop.request();
+        }
+    }
+
+    fn check_disk(&self) -> Option<Halt> {
+        let (context, limit) = (self.worker.context, self.worker.context.policy.max_disk);
+        let used = context.runtime.disk_used(&self.worker.id, &self.stop).ok().filter(|used| *used > limit)?;
+        Some(Halt::at(Limit::Disk, format!("the workspace took {used} of disk, and its limit is {limit}")))
+    }
+
+    fn check_interference(&self, first_seen: &mut Option<Instant>) -> Option<Halt> {
+        let interference = self.worker.witness(&[]).interference.into_iter().next()?;
+        if first_seen.get_or_insert_with(Instant::now).elapsed() < INTERFERENCE_GRACE {
+            return None;
+        }
+        Some(Halt { text: interference.to_string(), reason: HaltReason::Interference(interference) })
+    }
+}
+
+impl Periodic {
     fn every(interval: Duration) -> Self {
         Self { interval, due: Instant::now() + interval }
     }
@@ -60,178 +209,5 @@ impl Chore {
             work();
             self.due = Instant::now() + (started.elapsed() * 9).clamp(self.interval, self.interval * 15);
         }
-    }
-}
-
-#[derive(Default)]
-struct History {
-    last: Option<(Instant, Usage)>,
-    peak_memory: Option<u64>,
-    /// From before the service's restarts, which set its counters back.
-    earlier: Usage,
-    busy_samples: u32,
-    full_samples: u32,
-}
-
-pub struct Monitor<'a> {
-    context: &'a Context<'a>,
-    claim: &'a Claim,
-    worker: &'a WorkerId,
-    site: &'a Site,
-    label: String,
-    services: BTreeMap<String, History>,
-    alerts: BTreeSet<(String, &'static str)>,
-    breach: Option<(Cause, String)>,
-}
-
-impl<'a> Monitor<'a> {
-    pub fn new(
-        context: &'a Context<'a>,
-        claim: &'a Claim,
-        worker: &'a WorkerId,
-        site: &'a Site,
-        label: String,
-    ) -> Self {
-        Self { context, claim, worker, site, label, services: BTreeMap::new(), alerts: BTreeSet::new(), breach: None }
-    }
-
-    /// The limit for which the agent was stopped, with the words for it.
-    pub fn breach(&self) -> Option<(Cause, String)> {
-        self.breach.clone()
-    }
-
-    /// Runs `agent`, giving it the request to stop and the counter for its output.
-    pub fn watch<T>(&mut self, minder: &mut Minder, agent: impl FnOnce(&Cancel, &AtomicU64) -> T) -> T {
-        let (stop, printed, (running, ended)) = (self.context.cancel.child(), AtomicU64::new(0), mpsc::channel::<()>());
-        let waiting = self.context.shared.slots_waiting.begin();
-        std::thread::scope(|scope| {
-            let (stop, printed) = (&stop, &printed);
-            scope.spawn(move || {
-                let (mut heard, mut silence) = ((0, Instant::now()), Duration::ZERO);
-                let [mut sampling, mut visiting, mut measuring] =
-                    [SAMPLE_INTERVAL, VISIT_INTERVAL, DISK_INTERVAL].map(Chore::every);
-                while self.breach.is_none() && ended.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
-                    if printed.load(Relaxed) > heard.0 {
-                        heard = (printed.load(Relaxed), Instant::now());
-                    }
-                    // Judged a tick late, so that output that piled up while labctl was suspended is read first.
-                    self.check_output(heard.0, std::mem::replace(&mut silence, heard.1.elapsed()).min(silence));
-                    self.breach = self.breach.take().or_else(|| minder.check_spending());
-                    sampling.if_due(|| self.sample());
-                    visiting.if_due(|| self.breach = self.breach.take().or_else(|| minder.visit(stop)));
-                    measuring.if_due(|| self.check_disk(stop));
-                }
-                stop.request();
-            });
-            let result = agent(stop, printed);
-            drop(waiting);
-            stop.request();
-            drop(running);
-            result
-        })
-    }
-
-    /// Takes a last sample, and sums up each of `states`.
-    pub fn totals(&mut self, states: &[ServiceState]) -> Vec<ServiceUsage> {
-        self.sample();
-        let total = |state: &ServiceState| {
-            let history = self.services.remove(&state.name).unwrap_or_default();
-            let sum = add(&history.earlier, &history.last.map(|(_, usage)| usage).unwrap_or_default());
-            ServiceUsage {
-                service: state.name.clone(),
-                peak_memory: history.peak_memory,
-                cpu_seconds: sum.cpu_seconds.map(|seconds| (seconds * 1000.0).round() / 1000.0),
-                network_bytes: sum.network_bytes,
-                disk_bytes: sum.disk_bytes,
-                out_of_memory: state.out_of_memory,
-                restarts: state.restarts,
-            }
-        };
-        states.iter().map(total).collect()
-    }
-
-    fn check_output(&mut self, bytes: u64, silence: Duration) {
-        let policy = &self.context.policy;
-        if bytes > policy.max_output.0 {
-            self.breach = Some((Cause::Disk, format!("the agent printed more than {}", policy.max_output)));
-        } else if let Some(limit) = policy.idle_timeout.filter(|limit| silence >= limit.0) {
-            self.breach = Some((Cause::Idle, format!("the agent printed nothing for {limit}")));
-        }
-    }
-
-    fn check_disk(&mut self, stop: &Cancel) {
-        let limit = self.context.policy.max_disk;
-        if let Some(used) = self.context.runtime.disk_used(self.worker, stop).ok().filter(|used| *used > limit) {
-            self.breach = Some((Cause::Disk, format!("the workspace took {used} of disk, and its limit is {limit}")));
-        }
-    }
-
-    /// A sample that cannot be taken is skipped.
-    fn sample(&mut self) {
-        let samples = self.context.runtime.usage(self.worker);
-        // A connection to a host that has vanished would otherwise hang until the agent's time is up.
-        if samples.is_err() && !self.context.runtime.is_reachable(self.worker) {
-            self.breach = Some((Cause::Infrastructure, "its host stopped answering".into()));
-        }
-        for (name, usage) in samples.unwrap_or_default() {
-            let limits = self.site.limits.get(&name).cloned().unwrap_or_default();
-            let history = self.services.entry(name.clone()).or_default();
-            let mut cpus = 0.0;
-            if let Some((then, before)) = history.last.replace((Instant::now(), usage.clone())) {
-                cpus = (usage.cpu_seconds.unwrap_or(0.0) - before.cpu_seconds.unwrap_or(0.0))
-                    / then.elapsed().as_secs_f64();
-                if cpus < 0.0 {
-                    history.earlier = add(&history.earlier, &before);
-                }
-            }
-            history.peak_memory = history.peak_memory.max(usage.memory).max(usage.peak_memory);
-            let streak = |count: u32, holds: bool| if holds { count + 1 } else { 0 };
-            history.busy_samples =
-                streak(history.busy_samples, limits.cpus.is_some_and(|quota| cpus > quota * CPU_ALERT));
-            history.full_samples = streak(
-                history.full_samples,
-                limits.pids.zip(usage.pids).is_some_and(|(limit, pids)| pids * 10 >= limit * 9),
-            );
-            let (is_busy, is_full) = (history.busy_samples >= SUSTAINED, history.full_samples >= SUSTAINED);
-
-            if let Some((limit, used)) =
-                limits.memory.zip(usage.memory).filter(|(limit, used)| *used as f64 > *limit as f64 * MEMORY_ALERT)
-            {
-                self.alert(&name, "memory", format!("`{name}` uses {} of its {} of memory", Size(used), Size(limit)));
-            }
-            if is_busy {
-                self.alert(
-                    &name,
-                    "cpu",
-                    format!("`{name}` uses {cpus:.2} of its {} CPUs", limits.cpus.unwrap_or_default()),
-                );
-            }
-            if is_full && name == WORKSPACE {
-                self.breach = Some((
-                    Cause::AgentError,
-                    format!("the agent filled the limit of {} processes", limits.pids.unwrap_or_default()),
-                ));
-            }
-        }
-    }
-
-    fn alert(&mut self, service: &str, about: &'static str, text: String) {
-        if self.alerts.insert((service.into(), about)) {
-            self.context.observer.observe(Event::Warning(&format!("{}: {text}", self.label)));
-            let _ =
-                self.context.ledger.add_event(&self.claim.batch, Some(&self.claim.attempt), EventKind::Alert, &text);
-        }
-    }
-}
-
-fn add(a: &Usage, b: &Usage) -> Usage {
-    fn sum<T: std::ops::Add<Output = T>>(a: Option<T>, b: Option<T>) -> Option<T> {
-        a.into_iter().chain(b).reduce(T::add)
-    }
-    Usage {
-        cpu_seconds: sum(a.cpu_seconds, b.cpu_seconds),
-        network_bytes: sum(a.network_bytes, b.network_bytes),
-        disk_bytes: sum(a.disk_bytes, b.disk_bytes),
-        ..Usage::default()
     }
 }

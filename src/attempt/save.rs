@@ -1,123 +1,149 @@
-//! Puts an attempt's work and logs on the host, before anything is removed.
+//! Puts an attempt's work and logs on this machine's disk, before anything is removed.
 
-use super::furnish::PROMPT_FILE;
-use super::turn::OUTPUT_FILE;
-use super::{Attempt, Worker, traffic, twins};
+use super::journal::Journal;
+use super::worker::Worker;
+use super::{Condition, Mailbox, OUTPUT_FILE, PROMPT_FILE, duplicates, gateway_log, services};
 use crate::agent::Agent;
 use crate::diagnostic::{Context as _, Result};
-use crate::files::{self, Saved, Saver};
-use crate::ledger::{EventKind, Phase};
+use crate::files::{self, FileSet, Saved, Saver};
+use crate::ledger::EventKind;
 use crate::model::{AttemptId, counted};
+use crate::outcome::{Evidence, Terms, TurnEvidence};
 use crate::stack::{DOCS, GATEWAY, WORKSPACE};
 use std::fs;
 use std::path::Path;
 
-impl Attempt<'_> {
-    /// Kills whatever the agent left running first. Returns false if there is no workspace to save.
-    pub(super) fn save(&self, worker: &Worker) -> Result<bool> {
-        let runtime = &self.context.runtime;
-        let is_saved = self.context.ledger.saved_ending(&self.claim.attempt)?.is_some();
-        let services = runtime.services(&worker.id)?;
-        if !services.iter().any(|service| service.name == WORKSPACE) {
-            return Ok(is_saved);
-        }
-        if matches!(self.condition.agent, Agent::Operator) && !is_saved {
-            self.note_casualties(&services)?;
-            self.mailbox(worker).collect()?;
-        }
-        runtime.stop_workspace(&worker.id)?;
-        worker.save_logs(&self.folder().join("logs"))?;
-        self.note_requests()?;
-        if !is_saved {
-            let saved = self.keep_work(&worker.site.work, |saver| runtime.save(&worker.id, &worker.site, saver))?;
-            self.note_omissions(&saved)?;
-            self.note_twins()?;
-        }
-        Ok(true)
-    }
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Saving {
+    Saved,
+    /// There is no workspace left to save from.
+    WorkerGone,
+}
 
-    /// Takes up the finished turn of an earlier attempt, so that only its grading is done again.
-    pub(super) fn adopt(&self, earlier: &AttemptId) -> Result<()> {
-        let ledger = self.context.ledger;
-        ledger.inherit_turn(&self.claim, earlier)?;
-        self.keep_work("", |saver| {
-            saver.add_folder(&ledger.work_folder(earlier)).doing(format!("copy the work of {earlier}"))
-        })?;
-        let from = ledger.attempt_folder(earlier);
-        files::FileSet::from_folder(&from.join("logs"))?.write_to(&self.folder().join("logs"))?;
-        for name in [PROMPT_FILE, OUTPUT_FILE].into_iter().filter(|name| from.join(name).exists()) {
-            fs::copy(from.join(name), self.folder().join(name)).doing(format!("copy the {name} of {earlier}"))?;
-        }
-        ledger.add_event(
-            &self.claim.batch,
-            Some(&self.claim.attempt),
-            EventKind::Retry,
-            &format!("grading the work of {earlier}, whose agent had finished"),
-        )?;
-        self.enter(Phase::Grading)
-    }
+/// An earlier attempt whose agent had finished, with the evidence that a retry takes over.
+pub struct FinishedTurn {
+    pub attempt: AttemptId,
+    pub evidence: Evidence,
+}
 
-    /// `work/` appears only when it is whole and on the disk.
-    fn keep_work(&self, origin: &str, fill: impl FnOnce(&mut Saver) -> Result<()>) -> Result<Saved> {
-        let (work, partial) = (
-            self.context.ledger.work_folder(&self.claim.attempt),
-            self.folder().join(format!("saving-{}", self.claim.runner)),
-        );
-        let action = format!("save the work in {}", work.display());
-        let mut saver = Saver::new(&partial, origin.as_ref(), &self.condition.setup.stack.save).doing(&action)?;
-        let filled = fill(&mut saver).and_then(|()| flush(&partial).doing(&action));
-        let saved = saver.finish();
-        let put_in_place = || {
-            files::remove_tree(&work)
-                .and_then(|()| fs::rename(&partial, &work))
-                .and_then(|()| fs::File::open(self.folder())?.sync_all())
+/// Kills whatever the agent left running first. Work that is saved already is not saved again.
+pub fn save(journal: &Journal, condition: &Condition, worker: &Worker) -> Result<Saving> {
+    let context = journal.context;
+    let is_saved = context.ledger.is_saved(&journal.attempt)?;
+    let states = worker.services()?;
+    if !states.iter().any(|state| state.name == WORKSPACE) {
+        return Ok(if is_saved { Saving::Saved } else { Saving::WorkerGone });
+    }
+    // Nothing has watched a worker that the operator held.
+    if matches!(condition.agent, Agent::Operator) && !is_saved {
+        journal.warn_of_failures(&services::failures(worker, &states))?;
+        Mailbox::of(journal, worker).collect()?;
+    }
+    worker.stop_workspace()?;
+    worker.save_logs(&journal.folder().join("logs"))?;
+    record_requests(journal)?;
+    if !is_saved {
+        let copy = |saver: &mut Saver| context.runtime.save(&worker.id, &worker.site, saver);
+        let saved = keep_work(journal, condition, &worker.site.work, copy)?;
+        warn_of_omissions(journal, &saved)?;
+        warn_of_duplicates(journal, condition)?;
+    }
+    Ok(Saving::Saved)
+}
+
+/// The latest attempt at the same trial from whose turn this one can go on. `terms` are this one's.
+pub fn find_finished_turn(journal: &Journal, terms: &Terms) -> Result<Option<FinishedTurn>> {
+    let ledger = journal.context.ledger;
+    if journal.claim()?.retry_of.is_none() {
+        return Ok(None);
+    }
+    for (attempt, ending) in ledger.saved_siblings(&journal.attempt)? {
+        let earlier = match ledger.ruling(&attempt)? {
+            Some(ruling) => ruling.evidence,
+            None => {
+                Evidence { terms: terms.clone(), turn: Some(TurnEvidence::recorded(ending)), ..Evidence::default() }
+            }
         };
-        let kept = filled
-            .and_then(|()| self.context.ledger.record_saved(&self.claim, &saved, || put_in_place().doing(&action)));
-        // What a dead runner half saved goes too, once there is a whole copy.
-        let leftovers = fs::read_dir(self.folder()).into_iter().flatten().flatten().map(|entry| entry.path());
-        let is_partial =
-            |path: &Path| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"saving-"));
-        for path in leftovers.filter(|path| *path == partial || (kept.is_ok() && is_partial(path))) {
-            let _ = files::remove_tree(&path);
+        if let Some(evidence) = earlier.for_retry().filter(|_| ledger.work_folder(&attempt).is_dir()) {
+            return Ok(Some(FinishedTurn { attempt, evidence }));
         }
-        kept.map(|()| saved)
     }
+    Ok(None)
+}
 
-    fn note_requests(&self) -> Result<()> {
-        let logs = [GATEWAY, DOCS]
-            .map(|service| fs::read(self.folder().join(format!("logs/{service}.log"))).unwrap_or_default());
-        let requests = traffic::requests(&String::from_utf8_lossy(&logs.concat()));
-        if requests.is_empty() { Ok(()) } else { self.context.ledger.record_requests(&self.claim, &requests) }
+/// Copies the work, the logs and the figures of an earlier attempt, so that its agent need not run again.
+pub fn inherit(journal: &Journal, condition: &Condition, earlier: &AttemptId) -> Result<()> {
+    let ledger = journal.context.ledger;
+    ledger.inherit_turn(journal.claim()?, earlier)?;
+    keep_work(journal, condition, "", |saver| {
+        saver.add_folder(&ledger.work_folder(earlier)).doing(format!("copy the work of {earlier}"))
+    })?;
+    let (from, to) = (ledger.attempt_folder(earlier), journal.folder());
+    for name in ["logs", "grading"] {
+        FileSet::from_folder(&from.join(name))?.write_to(&to.join(name))?;
     }
+    for name in [PROMPT_FILE, OUTPUT_FILE].into_iter().filter(|name| from.join(name).exists()) {
+        fs::copy(from.join(name), to.join(name)).doing(format!("copy the {name} of {earlier}"))?;
+    }
+    journal.record(EventKind::Retry, &format!("grading the work of {earlier}, whose agent had finished"))
+}
 
-    fn note_omissions(&self, saved: &Saved) -> Result<()> {
-        if saved.omitted == 0 {
-            return Ok(());
-        }
-        let more = if saved.omitted > saved.omissions.len() as u64 { "; and more" } else { "" };
-        self.log(
-            EventKind::Warning,
-            &format!("{} not saved: {}{more}", counted(saved.omitted as usize, "item"), saved.omissions.join("; ")),
-        )
+/// `work/` appears only when it is whole and on the disk.
+fn keep_work(
+    journal: &Journal,
+    condition: &Condition,
+    origin: &str,
+    fill: impl FnOnce(&mut Saver) -> Result<()>,
+) -> Result<Saved> {
+    let (ledger, claim, folder) = (journal.context.ledger, journal.claim()?, journal.folder());
+    let work = ledger.work_folder(&claim.attempt);
+    let partial = folder.join(format!("saving-{}", claim.runner));
+    let action = format!("save the work in {}", work.display());
+    let mut saver = Saver::new(&partial, origin.as_ref(), &condition.setup.stack.save).doing(&action)?;
+    let filled = fill(&mut saver).and_then(|()| flush(&partial).doing(&action));
+    let saved = saver.finish();
+    let put_in_place = || {
+        files::remove_tree(&work)?;
+        fs::rename(&partial, &work)?;
+        fs::File::open(&folder)?.sync_all()
+    };
+    let kept = filled.and_then(|()| ledger.record_saved(claim, &saved, || put_in_place().doing(&action)));
+    // What a dead runner half saved goes too, once there is a whole copy.
+    let entries = fs::read_dir(&folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    let is_partial = |path: &Path| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"saving-"));
+    for path in entries.filter(|path| *path == partial || (kept.is_ok() && is_partial(path))) {
+        let _ = files::remove_tree(&path);
     }
+    kept.map(|()| saved)
+}
 
-    fn note_twins(&self) -> Result<()> {
-        let (ledger, attempt) = (self.context.ledger, &self.claim.attempt);
-        let fingerprints = twins::fingerprints(&ledger.work_folder(attempt), &self.condition.setup);
-        if fingerprints.is_empty() {
-            return Ok(());
-        }
-        let twins = ledger.add_fingerprints(attempt, &fingerprints)?;
-        // The reference agent and reopened work are copies by design.
-        let Some((path, other)) =
-            twins.first().filter(|_| !self.condition.agent.is_built_in() && self.condition.from.is_none())
-        else {
-            return Ok(());
-        };
-        let rest = if twins.len() > 1 { format!(" ({} such files in all)", twins.len()) } else { String::new() };
-        self.log(EventKind::Warning, &format!("{} is byte-identical to a file of {other}{rest}", path.escape_debug()))
+fn record_requests(journal: &Journal) -> Result<()> {
+    let read = |service| fs::read(journal.folder().join(format!("logs/{service}.log"))).unwrap_or_default();
+    let requests = gateway_log::requests(&String::from_utf8_lossy(&[GATEWAY, DOCS].map(read).concat()));
+    if requests.is_empty() { Ok(()) } else { journal.context.ledger.record_requests(journal.claim()?, &requests) }
+}
+
+fn warn_of_omissions(journal: &Journal, saved: &Saved) -> Result<()> {
+    if saved.omitted == 0 {
+        return Ok(());
     }
+    let more = if saved.omitted > saved.omissions.len() as u64 { "; and more" } else { "" };
+    let count = counted(saved.omitted as usize, "item");
+    journal.warn(EventKind::Warning, &format!("{count} not saved: {}{more}", saved.omissions.join("; ")))
+}
+
+fn warn_of_duplicates(journal: &Journal, condition: &Condition) -> Result<()> {
+    let (ledger, attempt) = (journal.context.ledger, &journal.attempt);
+    let fingerprints = duplicates::fingerprints(&ledger.work_folder(attempt), &condition.setup);
+    if fingerprints.is_empty() {
+        return Ok(());
+    }
+    let duplicates = ledger.add_fingerprints(attempt, &fingerprints)?;
+    // The reference agent's work and reopened work are copies by design.
+    let is_copy = condition.agent.is_built_in() || condition.from.is_some();
+    let Some((path, other)) = duplicates.first().filter(|_| !is_copy) else { return Ok(()) };
+    let rest = if duplicates.len() > 1 { format!(" ({} such files in all)", duplicates.len()) } else { String::new() };
+    journal.warn(EventKind::Warning, &format!("{} is byte-identical to a file of {other}{rest}", path.escape_debug()))
 }
 
 /// The worker is about to go, so a power cut must not take the only copy with it.

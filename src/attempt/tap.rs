@@ -1,21 +1,11 @@
 //! Reads the Test Anything Protocol as `node --test` and bats write it.
 
-use crate::diagnostic::last_lines;
-use crate::model::{Cause, Criterion, Grade, Verdict};
+use crate::model::Criterion;
+use crate::outcome::Tap;
 
 const LONGEST_EVIDENCE: usize = 8 << 10;
 const MOST_RESULTS: usize = 10_000;
 const DEEPEST: usize = 32;
-
-#[derive(Debug, Default)]
-pub struct Report {
-    /// The innermost tests, each named after the tests around it.
-    pub criteria: Vec<Criterion>,
-    /// Why the report cannot be trusted.
-    pub fault: Option<String>,
-    is_tap: bool,
-    has_plan: bool,
-}
 
 /// The tests at one depth since their parent began.
 #[derive(Default)]
@@ -25,41 +15,8 @@ struct Level {
     criteria: Vec<Criterion>,
 }
 
-/// The grade for checks that ran to their own end.
-pub fn grade(stdout: &str, stderr: &str, status: i32) -> Grade {
-    let report = read(stdout);
-    let crashed = || {
-        let said = last_lines(if stderr.trim().is_empty() { stdout } else { stderr }, 6);
-        format!("the checks exited with status {status}{}{said}", if said.is_empty() { "" } else { ":\n" })
-    };
-    if !report.is_tap {
-        let criterion = Criterion {
-            name: "checks/run".into(),
-            passed: status == 0,
-            skipped: false,
-            evidence: shortened(&format!("{stdout}{stderr}")),
-        };
-        return if status == 0 || status == 1 {
-            Grade::of(vec![criterion])
-        } else {
-            Grade::missing(Cause::CheckError, crashed())
-        };
-    }
-    let grade = Grade::of(report.criteria);
-    // Test runners exit non-zero to say that a test failed; any other non-zero exit is a crash.
-    let is_explained =
-        status == 0 || (grade.verdict == Verdict::Fail && (status == 1 || (report.has_plan && status < 126)));
-    match (report.fault, is_explained) {
-        (None, true) => grade,
-        (Some(fault), true) => Grade { criteria: grade.criteria, ..Grade::missing(Cause::CheckError, fault) },
-        (fault, false) => {
-            let reason = fault.into_iter().chain([crashed()]).collect::<Vec<_>>().join("; ");
-            Grade { criteria: grade.criteria, ..Grade::missing(Cause::CheckError, reason) }
-        }
-    }
-}
-
-pub fn read(text: &str) -> Report {
+/// `None` if the text holds no TAP.
+pub fn read(text: &str) -> Option<Tap> {
     let mut reader = Reader { levels: vec![Level::default()], ..Reader::default() };
     for line in text.lines() {
         if !reader.read_line(line.trim_end()) {
@@ -75,12 +32,13 @@ pub fn read(text: &str) -> Report {
         reader.fail("the checks printed no plan".into());
     }
     reader.report.criteria = reader.close(0);
-    reader.report
+    reader.is_tap.then_some(reader.report)
 }
 
 #[derive(Default)]
 struct Reader {
-    report: Report,
+    report: Tap,
+    is_tap: bool,
     levels: Vec<Level>,
     /// The depth of the result that comments are about, and whether it is a criterion itself.
     subject: Option<(usize, bool)>,
@@ -105,16 +63,17 @@ impl Reader {
         if text == "---" && follows_result && indent > 0 {
             self.block = Some(indent);
         } else if let Some(reason) = strip_ignoring_case(text, "Bail out!") {
-            self.report.is_tap = true;
+            self.is_tap = true;
             self.fail(format!("the checks bailed out: {}", reason.trim()));
             return false;
         } else if let Some((depth, count)) = depth.zip(plan(text)) {
-            (self.report.is_tap, self.subject) = (true, None);
+            (self.is_tap, self.subject) = (true, None);
+            self.report.plan_came_first |= depth == 0 && self.results == 0;
             if self.level(depth).plan.replace(count).is_some() {
                 self.fail("the checks printed two plans".into());
             }
         } else if let Some((depth, result)) =
-            depth.zip(result(text)).filter(|(depth, _)| self.report.is_tap || (*depth == 0 && text != "ok"))
+            depth.zip(result(text)).filter(|(depth, _)| self.is_tap || (*depth == 0 && text != "ok"))
         {
             self.results += 1;
             if self.results > MOST_RESULTS {
@@ -124,7 +83,7 @@ impl Reader {
             self.add(depth, result);
         } else if text.starts_with("TAP version") || text.starts_with("# Subtest") {
             self.has_header = true;
-            (self.report.is_tap, self.subject) = (true, None);
+            (self.is_tap, self.subject) = (true, None);
         } else if let Some(comment) = text.strip_prefix('#') {
             self.add_evidence(comment.strip_prefix(' ').unwrap_or(comment));
         }
@@ -159,7 +118,7 @@ impl Reader {
             child.skipped |= result.skipped;
         }
         level.criteria.extend(children.into_iter().chain(counts.then_some(result)));
-        (self.report.is_tap, self.subject, self.follows_result) = (true, Some((depth, counts)), true);
+        (self.is_tap, self.subject, self.follows_result) = (true, Some((depth, counts)), true);
     }
 
     fn add_evidence(&mut self, line: &str) {

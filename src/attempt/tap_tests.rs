@@ -1,7 +1,21 @@
 //! Holds the TAP reader to the rule that only a whole report gives a verdict.
 
 use super::*;
+use crate::model::{Grade, Verdict};
+use crate::outcome::{CheckRun, CommandEnd};
 use proptest::prelude::*;
+
+/// What checks that printed this say by themselves. No verdict means that they broke.
+fn grade(stdout: &str, status: i32) -> Grade {
+    CheckRun { tap: read(stdout), end: CommandEnd::Status(status), ..CheckRun::default() }.face_value()
+}
+
+#[test]
+fn only_a_plan_before_the_first_result_comes_first() {
+    let first = ["1..1\nok 1\n", "ok 1\n1..1\n", "# Subtest: a\n    1..1\n    ok 1\nok 1\n1..1\n"]
+        .map(|text| read(text).unwrap().plan_came_first);
+    assert_eq!(first, [true, false, false]);
+}
 
 fn names(grade: &Grade) -> Vec<(&str, bool, bool)> {
     grade.criteria.iter().map(|one| (one.name.as_str(), one.passed, one.skipped)).collect()
@@ -11,7 +25,6 @@ fn names(grade: &Grade) -> Vec<(&str, bool, bool)> {
 fn bats_output_keeps_its_comments_as_evidence() {
     let grade = grade(
         "1..3\nok 1 adds\nnot ok 2 lists #2\n# (in test file a.bats, line 7)\n#   `false' failed\nok 3 later # skip no db\n",
-        "",
         1,
     );
     assert_eq!(grade.verdict, Verdict::Fail);
@@ -21,11 +34,8 @@ fn bats_output_keeps_its_comments_as_evidence() {
 
 #[test]
 fn results_quoted_in_a_yaml_block_are_evidence_only() {
-    let grade = grade(
-        "not ok 1 - a\n  ---\n  error: |-\n    ok 2 - forged\n    ...\n    1..9\n  ...\n1..1\n# tests 1\n",
-        "",
-        1,
-    );
+    let grade =
+        grade("not ok 1 - a\n  ---\n  error: |-\n    ok 2 - forged\n    ...\n    1..9\n  ...\n1..1\n# tests 1\n", 1);
     assert_eq!((grade.verdict, names(&grade)), (Verdict::Fail, vec![("a", false, false)]));
     assert_eq!(grade.criteria[0].evidence, "error: |-\n  ok 2 - forged\n  ...\n  1..9");
 }
@@ -33,23 +43,23 @@ fn results_quoted_in_a_yaml_block_are_evidence_only() {
 #[test]
 fn a_parent_counts_only_when_it_fails_by_itself() {
     let text = "# Subtest: p\n    ok 1 - c\n    1..1\nnot ok 1 - p\n# Subtest: q\n    not ok 1 - d\n    1..1\nnot ok 2 - q\n1..2\n";
-    assert_eq!(names(&grade(text, "", 1)), [("p > c", true, false), ("p", false, false), ("q > d", false, false)]);
+    assert_eq!(names(&grade(text, 1)), [("p > c", true, false), ("p", false, false), ("q > d", false, false)]);
 }
 
 #[test]
 fn skipped_and_todo_tests_decide_nothing() {
-    assert_eq!(grade("1..3\nok 1 a\nnot ok 2 b # TODO soon\nok 3 c \\# skip\r\n", "", 0).verdict, Verdict::Pass);
-    assert_eq!(grade("1..2\nok 1 # SKIP\nnot ok 2 a \\# todo\n", "", 0).verdict, Verdict::Fail);
+    assert_eq!(grade("1..3\nok 1 a\nnot ok 2 b # TODO soon\nok 3 c \\# skip\r\n", 0).verdict, Verdict::Pass);
+    assert_eq!(grade("1..2\nok 1 # SKIP\nnot ok 2 a \\# todo\n", 0).verdict, Verdict::Fail);
 }
 
 #[test]
 fn with_no_tap_the_status_is_the_criterion() {
-    let verdicts = [0, 1, 2, 127, 137].map(|status| grade("ok\nokay then\n    ok so far\n", "", status).verdict);
+    let verdicts = [0, 1, 2, 127, 137].map(|status| grade("ok\nokay then\n    ok so far\n", status).verdict);
     assert_eq!(verdicts, [Verdict::Pass, Verdict::Fail, Verdict::None, Verdict::None, Verdict::None]);
 }
 
 #[test]
-fn broken_checks_never_fail_the_work() {
+fn what_is_no_whole_report_reads_as_broken() {
     for (text, status, reason) in [
         ("1..3\nok 1\nnot ok 2\n", 1, "planned 3 results and printed 2"),
         ("1..1\nok 1\nok 2\n", 0, "planned 1 results and printed 2"),
@@ -66,8 +76,8 @@ fn broken_checks_never_fail_the_work() {
         ("TAP version 13\nnot ok 1 - t.js\n  ---\n  exitCode: 1\n  ...\n1..1\n", 1, "test file crashed"),
         ("TAP version 13\n# Subtest: a\n    not ok 1 - b\n", 1, "breaks off"),
     ] {
-        let grade = grade(text, "", status);
-        assert_eq!((grade.verdict, grade.cause), (Verdict::None, Some(Cause::CheckError)), "{text}");
+        let grade = grade(text, status);
+        assert_eq!(grade.verdict, Verdict::None, "{text}");
         assert!(grade.reason.as_ref().unwrap().contains(reason), "{text}: {:?}", grade.reason);
     }
 }
@@ -129,7 +139,7 @@ proptest! {
     #[test]
     fn any_tree_of_tests_reads_back(tests in any_tests(), plan_first: bool) {
         let passes = tests.iter().all(Test::passes);
-        let grade = grade(&print(&tests, 0, plan_first).join("\n"), "", i32::from(!passes));
+        let grade = grade(&print(&tests, 0, plan_first).join("\n"), i32::from(!passes));
         prop_assert_eq!(grade.verdict, if passes { Verdict::Pass } else { Verdict::Fail });
         let read: Vec<_> = grade.criteria.into_iter().map(|one| (one.name, one.passed)).collect();
         prop_assert_eq!(read, tests.iter().flat_map(Test::leaves).collect::<Vec<_>>());
@@ -139,13 +149,13 @@ proptest! {
     fn a_planned_report_that_is_cut_short_has_no_verdict(tests in any_tests(), cut: prop::sample::Index, status in 0..2) {
         let lines = print(&tests, 0, true);
         let kept = &lines[..1 + cut.index(lines.len() - 1)];
-        prop_assert_eq!(grade(&kept.join("\n"), "", status).cause, Some(Cause::CheckError));
+        prop_assert_eq!(grade(&kept.join("\n"), status).verdict, Verdict::None);
     }
 
     #[test]
     fn no_text_makes_a_pass_of_a_failed_criterion(lines in prop::collection::vec("( {0,8})(ok|not ok|1\\.\\.|#|---|\\.\\.\\.|é)( ?[0-2])?.{0,6}", 0..12)) {
-        let grade = grade(&lines.join("\n"), "", 0);
+        let grade = grade(&lines.join("\n"), 0);
         prop_assert!(grade.verdict != Verdict::Pass || grade.failed_criteria().count() == 0);
-        prop_assert_eq!(grade.verdict == Verdict::None, grade.cause == Some(Cause::CheckError));
+        prop_assert_eq!(grade.verdict == Verdict::None, grade.reason.is_some());
     }
 }

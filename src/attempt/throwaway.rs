@@ -1,11 +1,11 @@
 //! Workers that are started for one command, and that no agent ever touches.
 
-use super::worker::STACK_COMMAND_TIMEOUT;
-use super::{Context, Worker};
+use super::Context;
+use super::worker::{STACK_COMMAND_TIMEOUT, Worker};
 use crate::diagnostic::{Error, Result};
 use crate::lab::Setup;
 use crate::ledger::Role;
-use crate::model::{Event, Lane};
+use crate::model::{Cancel, Event, Lane};
 use crate::runtime::Exec;
 use crate::stack::Preparation;
 
@@ -13,15 +13,15 @@ use crate::stack::Preparation;
 const LONGEST_PREPARED: usize = 100 << 10;
 
 /// Runs `script` in the workspace, if there is one.
-pub fn try_out(context: &Context, setup: &Setup, script: Option<&str>, purpose: &str) -> Result<()> {
-    within(context, setup, purpose, |worker| {
+pub fn try_out(context: &Context, setup: &Setup, script: Option<&str>, purpose: &str, cancel: &Cancel) -> Result<()> {
+    within(context, setup, purpose, cancel, |worker| {
         script.map_or(Ok(()), |script| worker.run_script(script)?.required_to(format!("pass `{script}`")).map(drop))
     })
 }
 
 /// Returns what the stack's `prepare` command printed.
 pub fn prepare(context: &Context, setup: &Setup, Preparation { service, command, .. }: &Preparation) -> Result<String> {
-    within(context, setup, "preparation", |worker| {
+    within(context, setup, "preparation", context.cancel(), |worker| {
         let run = worker.command(&Exec { service: service.clone(), ..Exec::shell(command) })?;
         let mut finished =
             run.input_text(&setup.stack.preparation_input()?)?.timeout(STACK_COMMAND_TIMEOUT).capture()?;
@@ -33,11 +33,25 @@ pub fn prepare(context: &Context, setup: &Setup, Preparation { service, command,
     })
 }
 
-fn within<T>(context: &Context, setup: &Setup, purpose: &str, task: impl FnOnce(&Worker) -> Result<T>) -> Result<T> {
-    let mut worker = Worker::enlist(context, setup, None, Role::Preflight, None)?;
+/// Whether a workspace has `program` before any agent could have removed it.
+pub fn has_program(context: &Context, setup: &Setup, program: &str) -> Result<bool> {
+    within(context, setup, &format!("search for `{program}` in a new worker"), context.cancel(), |worker| {
+        let found = worker.command(&Exec::new(["sh", "-c", r#"command -v "$0""#, program]))?.capture()?;
+        worker.cancel.check().map(|()| found.succeeded())
+    })
+}
+
+fn within<T>(
+    context: &Context,
+    setup: &Setup,
+    purpose: &str,
+    cancel: &Cancel,
+    task: impl FnOnce(&Worker) -> Result<T>,
+) -> Result<T> {
+    let mut worker = Worker::register(context, setup, None, Role::Preflight, None)?;
     let lane = Lane { key: worker.id.to_string(), label: format!("{purpose} of `{}`", setup.stack.name) };
     context.observer.observe(Event::Step(&lane, "starting"));
-    let tried = worker.boot(&context.cancel).and_then(|()| task(&worker));
+    let tried = worker.boot(cancel).and_then(|()| task(&worker));
     let removed = worker.remove();
     context.observer.observe(Event::Done(&lane, if tried.is_ok() { "passed" } else { "failed" }, None));
     tried.map_err(|error| error.about(&lane.label)).and_then(|value| removed.map(|()| value))

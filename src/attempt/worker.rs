@@ -1,19 +1,17 @@
 //! One worker, known to the ledger for as long as anything of it exists.
 
-use super::primed::Primed;
-use super::{Context, casualties};
-use crate::diagnostic::{Context as _, Result};
+use super::agent_process::AgentProcess;
+use super::{Context, Signal, services};
+use crate::diagnostic::{Context as _, Error, Result};
 use crate::files::{Archive, FileSet};
 use crate::lab::Setup;
 use crate::ledger::{NewWorker, Role, WorkerRecord};
 use crate::model::{AttemptId, Cancel, Event, Site, Span, WorkerId};
 use crate::process::{Capped, Command, Finished};
-use crate::runtime::{self, Blueprint, Destination, Exec, Launch, LogRequest, ServiceState, WhenFull};
+use crate::runtime::{self, Blueprint, Destination, Exec, Launch, LogRequest, ServiceState, Status, WhenFull, Witness};
 use crate::stack::{Identity, Secrets};
-use std::cell::Cell;
 use std::fs;
 use std::path::Path;
-use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 const LOG_LIMIT: u64 = 64 << 20;
@@ -22,23 +20,26 @@ const LOG_LIMIT: u64 = 64 << 20;
 pub const STACK_COMMAND_TIMEOUT: Span = Span::seconds(300);
 
 pub struct Worker<'a> {
-    context: &'a Context<'a>,
-    setup: &'a Setup,
+    pub context: &'a Context<'a>,
+    pub setup: &'a Setup,
     pub id: WorkerId,
     pub number: Option<u32>,
+    pub role: Role,
     /// Empty until the worker is ready.
     pub site: Site,
     pub secrets: Secrets,
-    role: Role,
-    holds_a_slot: bool,
+    /// Stops the commands that run in it.
+    pub cancel: Cancel,
     /// Its agent's command, when that has been started ahead of its turn.
-    pub primed: Cell<Option<Primed>>,
-    is_removed: Cell<bool>,
+    pub waiting_agent: Option<AgentProcess>,
+    holds_a_slot: bool,
+    /// When this process took it in hand.
+    since: Instant,
 }
 
 impl<'a> Worker<'a> {
     /// Records a worker. Nothing exists until `boot`.
-    pub fn enlist(
+    pub fn register(
         context: &'a Context<'a>,
         setup: &'a Setup,
         attempt: Option<&AttemptId>,
@@ -56,34 +57,33 @@ impl<'a> Worker<'a> {
             number,
         };
         let number = context.ledger.add_worker(&new)?;
-        Ok(Self {
-            context,
-            setup,
-            id,
-            number,
-            site: Site::default(),
-            secrets: Secrets::default(),
-            role,
-            holds_a_slot: role == Role::Agent && attempt.is_some(),
-            primed: Cell::default(),
-            is_removed: false.into(),
-        })
+        let holds_a_slot = role == Role::Agent && attempt.is_some();
+        Ok(Self { number, holds_a_slot, ..Self::new(context, setup, id, role) })
     }
 
+    /// Takes in hand a worker that the ledger already has.
     pub fn rejoin(context: &'a Context<'a>, setup: &'a Setup, record: &WorkerRecord) -> Self {
-        let secrets = Secrets::read(&context.lab.worker_folder(&record.id));
-        let site = record.site.clone().unwrap_or_default();
+        Self {
+            number: record.number,
+            site: record.site.clone().unwrap_or_default(),
+            secrets: Secrets::read(&context.lab.worker_folder(&record.id)),
+            ..Self::new(context, setup, record.id.clone(), record.role)
+        }
+    }
+
+    fn new(context: &'a Context<'a>, setup: &'a Setup, id: WorkerId, role: Role) -> Self {
         Self {
             context,
             setup,
-            id: record.id.clone(),
-            number: record.number,
-            site,
-            secrets,
-            role: record.role,
+            id,
+            number: None,
+            role,
+            site: Site::default(),
+            secrets: Secrets::default(),
+            cancel: context.cancel().clone(),
+            waiting_agent: None,
             holds_a_slot: false,
-            primed: Cell::default(),
-            is_removed: false.into(),
+            since: Instant::now(),
         }
     }
 
@@ -95,42 +95,58 @@ impl<'a> Worker<'a> {
     pub fn boot(&mut self, cancel: &Cancel) -> Result<()> {
         let (context, stack) = (self.context, &self.setup.stack);
         let mut project = stack.render(&self.identity())?;
-        context.probe.capacity.inspect(|capacity| project.clamp(*capacity));
+        if let Some(capacity) = context.probe.capacity {
+            project.clamp(capacity);
+        }
         self.secrets = project.secrets.clone();
         let folder = context.lab.worker_folder(&self.id);
         fs::create_dir_all(&folder).doing(format!("create {}", folder.display()))?;
+
+        let on_created = || {
+            if self.holds_a_slot {
+                context.signal(Signal::WaitBegan(self.id.clone()));
+            }
+        };
+        let launch = self.launch(cancel, &on_created);
+        let blueprint = Blueprint { project: &project, templates: &stack.templates, pins: &context.pins };
         let cpus =
             context.probe.capacity.filter(|_| stack.stagger).map(|each| each.cpus as usize * context.probe.machines);
-        let launch = self.launch(cancel);
-        let blueprint = Blueprint { project: &project, templates: &stack.templates, pins: &context.pins };
-        let started = self.await_slot(&launch).and_then(|()| {
-            // Only now, since the slot may not be freed until a grader has had a pass.
-            let _pass = cpus.map(|cpus| context.shared.boots.enter(cpus, cancel)).transpose()?;
+        let started = self.await_host(&launch).and_then(|()| {
+            // Only now, since a host's slot may not be freed until a grader has been let through.
+            let _pass = cpus.map(|cpus| context.boots.enter(cpus, cancel)).transpose()?;
             runtime::start(&*context.runtime, &self.id, &blueprint, &launch)
         });
-        context.shared.is_starting_badly.store(started.is_err() && !cancel.is_requested(), Ordering::SeqCst);
+        context.signal(Signal::WaitEnded(self.id.clone()));
+        let host = context.runtime.host_of(&self.id);
+        match &started {
+            Ok(_) => context.signal(Signal::WorkerStarted(host)),
+            Err(_) if cancel.is_requested() => {}
+            Err(_) => context.signal(Signal::WorkerFailedToStart(host)),
+        }
         self.site = started?;
         context.ledger.record_ready(&self.id, &self.site)
     }
 
-    fn await_slot(&self, launch: &Launch) -> Result<()> {
-        let (context, mut has_waited) = (self.context, false);
-        let mut wait = || {
-            while !context.runtime.place(&self.id, launch.when_full)? {
-                if !std::mem::replace(&mut has_waited, true) {
-                    context.observer.observe(Event::Note(&format!("{} waits for a slot on a host", self.id)));
-                    context.unplaced().insert(self.id.clone());
-                }
-                launch.cancel.sleep(Duration::from_secs(1))?;
+    /// Returns once one of the listed hosts, if there are any, has a slot for the worker.
+    fn await_host(&self, launch: &Launch) -> Result<()> {
+        let context = self.context;
+        let place = || context.runtime.place(&self.id, launch.when_full);
+        if place()? {
+            return Ok(());
+        }
+        context.observer.observe(Event::Note(&format!("{} waits for a slot on a host", self.id)));
+        context.signal(Signal::AwaitsHost(self.id.clone()));
+        let placed = loop {
+            match launch.cancel.sleep(Duration::from_secs(1)).and_then(|()| place()) {
+                Ok(false) => {}
+                result => break result.map(drop),
             }
-            Ok(())
         };
-        let placed = wait();
-        context.unplaced().remove(&self.id);
+        context.signal(Signal::NoLongerAwaitsHost(self.id.clone()));
         placed
     }
 
-    fn launch<'c>(&self, cancel: &'c Cancel) -> Launch<'c>
+    fn launch<'c>(&self, cancel: &'c Cancel, on_created: &'c (dyn Fn() + Sync)) -> Launch<'c>
     where
         'a: 'c,
     {
@@ -141,14 +157,14 @@ impl<'a> Worker<'a> {
         let when_full = match self.role {
             Role::Agent if context.can_resume || context.conditions[0].agent.is_built_in() => WhenFull::Wait,
             Role::Agent => WhenFull::Refuse,
-            Role::Grader | Role::Preflight => WhenFull::Exceed,
+            Role::Grader | Role::Control | Role::Preflight => WhenFull::Exceed,
         };
         Launch {
             ready_timeout,
             crowd: context.workers.div_ceil(context.probe.machines.max(1) as u32),
             lifetime: Span(rounds + Duration::from_secs(3600)),
             when_full,
-            awaited: self.holds_a_slot.then_some(&context.shared.slots_waiting),
+            on_created,
             observer: context.observer,
             cancel,
         }
@@ -159,8 +175,21 @@ impl<'a> Worker<'a> {
         self.context.runtime.is_reachable(&self.id)
     }
 
+    pub fn witness(&self, states: &[ServiceState]) -> Witness {
+        self.context.runtime.witness(&self.id, states, self.since)
+    }
+
+    pub fn has_met_outage(&self) -> bool {
+        !self.is_reachable() || self.witness(&[]).engine_was_down
+    }
+
+    /// Adds to an error whether an outage explains it, which cannot be asked once the worker is removed.
+    pub fn explain(&self, error: Error) -> Error {
+        if self.has_met_outage() { error.blame_outage() } else { error }
+    }
+
     pub fn command(&self, exec: &Exec) -> Result<Command> {
-        Ok(self.context.runtime.command(&self.id, exec)?.cancel_on(&self.context.cancel))
+        Ok(self.context.runtime.command(&self.id, exec)?.cancel_on(&self.cancel))
     }
 
     /// Runs one of the stack's own commands. Both its streams are in `stdout`, with no secrets.
@@ -171,28 +200,47 @@ impl<'a> Worker<'a> {
         Ok(finished)
     }
 
-    /// A dying workspace fails its command just as bad work would, a moment before its state shows it.
-    pub fn services_after_a_failure(&self) -> Result<Vec<ServiceState>> {
-        let answers =
-            self.command(&Exec::shell(":")).and_then(Command::capture).is_ok_and(|finished| finished.succeeded());
-        self.await_services(Span::seconds(if answers { 0 } else { 10 }), |services| {
-            !casualties::is_workspace_intact(services)
-        })
+    /// Whether the workspace can run a command.
+    pub fn answers(&self) -> bool {
+        let command = self.command(&Exec::shell(":")).map(|command| command.timeout(Span::seconds(30)));
+        command.and_then(Command::capture).is_ok_and(|finished| finished.succeeded())
     }
 
-    /// The services once `is_settled` holds for them, or when `patience` has run out.
-    pub fn await_services(
+    pub fn services(&self) -> Result<Vec<ServiceState>> {
+        self.context.runtime.services(&self.id)
+    }
+
+    /// A dying workspace fails its command just as bad work would, a moment before its state shows it.
+    pub fn services_after_a_failure(&self) -> Result<Vec<ServiceState>> {
+        let longest_wait = Span::seconds(if self.answers() { 0 } else { 10 });
+        self.await_services(longest_wait, |states| !services::is_workspace_intact(states))
+    }
+
+    /// Starts a stopped workspace, which brings back its files and none of its processes.
+    pub fn start_workspace(&self) -> Result<()> {
+        self.context.runtime.start_workspace(&self.id)?;
+        let is_up = |states: &[ServiceState]| states.iter().all(|state| state.status != Status::Starting);
+        self.await_services(self.setup.stack.ready_timeout, is_up).map(drop)
+    }
+
+    /// Ends every process in the workspace.
+    pub fn stop_workspace(&self) -> Result<()> {
+        self.context.runtime.stop_workspace(&self.id)
+    }
+
+    /// The services once `is_settled` holds for them, or after `longest_wait`.
+    fn await_services(
         &self,
-        patience: Span,
+        longest_wait: Span,
         is_settled: impl Fn(&[ServiceState]) -> bool,
     ) -> Result<Vec<ServiceState>> {
         let started = Instant::now();
         loop {
-            let services = self.context.runtime.services(&self.id)?;
-            if is_settled(&services) || started.elapsed() >= patience.0 {
-                return Ok(services);
+            let states = self.services()?;
+            if is_settled(&states) || started.elapsed() >= longest_wait.0 {
+                return Ok(states);
             }
-            self.context.cancel.sleep(Duration::from_millis(100))?;
+            self.cancel.sleep(Duration::from_millis(100))?;
         }
     }
 
@@ -200,50 +248,46 @@ impl<'a> Worker<'a> {
         if files.is_empty() {
             return Ok(());
         }
-        self.context.runtime.put(&self.id, &self.site, destination, Archive::of(files)?)
+        self.put_archive(destination, Archive::of(files)?)
     }
 
-    pub fn put_saved_work(&self, attempt: &AttemptId) -> Result<()> {
-        self.context.runtime.put(
-            &self.id,
-            &self.site,
-            Destination::Work,
-            Archive::of_saved(&self.context.ledger.work_folder(attempt))?,
-        )
+    pub fn put_archive(&self, destination: Destination, archive: Archive) -> Result<()> {
+        self.context.runtime.put(&self.id, &self.site, destination, archive)
     }
 
     /// A log replaces an earlier copy only once it is whole.
     pub fn save_logs(&self, folder: &Path) -> Result<()> {
         let action = format!("save logs in {}", folder.display());
         fs::create_dir_all(folder).doing(&action)?;
-        for service in self.context.runtime.services(&self.id)? {
+        for service in self.services()? {
             let mut file = tempfile::NamedTempFile::new_in(folder).doing(&action)?;
-            let request = LogRequest { service: &service.name, last_lines: None, follow: None };
-            self.context.runtime.logs(
-                &self.id,
-                &request,
-                &mut self.secrets.hiding(Capped::new(&mut file, LOG_LIMIT)),
-            )?;
+            let request = LogRequest { service: &service.name, ..LogRequest::default() };
+            let mut sink = self.secrets.hiding(Capped::new(&mut file, LOG_LIMIT));
+            self.context.runtime.logs(&self.id, &request, &mut sink)?;
             file.persist(folder.join(format!("{}.log", service.name))).doing(&action)?;
         }
         Ok(())
     }
 
     /// One on a silent host stays in the ledger, where recovery finds it when the host is back.
-    pub fn remove(&self) -> Result<()> {
-        self.primed.take().into_iter().for_each(Primed::abandon);
-        if !self.is_removed.get() {
-            let removed = self.context.patiently(|| self.context.runtime.down(&self.id));
-            if removed.is_err() && !self.is_reachable() {
-                return Ok(());
-            }
-
-            removed.map_err(|error| {
-                error.about(format!("worker {} is not removed", self.id)).hint("`labctl gc` tries again")
-            })?;
-            self.context.ledger.record_removed(&self.id)?;
-            self.is_removed.set(true);
+    pub fn remove(mut self) -> Result<()> {
+        if let Some(agent) = self.waiting_agent.take() {
+            agent.abandon();
         }
-        Ok(())
+        let Err(error) = self.context.with_retries(|| self.context.runtime.down(&self.id)) else {
+            return self.context.ledger.record_removed(&self.id);
+        };
+        self.context.signal(Signal::WorkerLeftBehind(self.id.clone()));
+        if !self.is_reachable() {
+            return Ok(());
+        }
+        Err(error.about(format!("worker {} is not removed", self.id)).hint("`labctl gc` tries again"))
+    }
+
+    /// Removes it, or forgets it if its host is silent. If that does come back, the worker goes as a stray.
+    pub fn discard(self) -> Result<()> {
+        let (ledger, id) = (self.context.ledger, self.id.clone());
+        self.remove()?;
+        ledger.record_removed(&id)
     }
 }

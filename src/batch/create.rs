@@ -1,11 +1,11 @@
 //! Freezes a draft into a batch, which any later process can open as it was.
 
 use super::{Choice, Draft, Runner, prepared};
-use crate::attempt::{Context, Shared, try_out};
+use crate::attempt::{Context, ControlCache, StopRequest, try_out};
 use crate::diagnostic::{Context as _, Error, Result};
 use crate::files::FileSet;
 use crate::ledger::{Batch, BatchKind};
-use crate::model::{BatchId, Event, Pins, RuntimeKind, counted, now};
+use crate::model::{BatchId, Event, Gate, Pins, RuntimeKind, counted, now};
 use crate::runtime::{Blueprint, ENGINE_PIN, Probe};
 use crate::stack::Identity;
 
@@ -103,7 +103,7 @@ impl<'a> Runner<'a> {
                 .unwrap_or_default();
             let pin = format!("preflight ({}{variant})", stack.name);
             if stack.preflight.is_some() && !self.ledger.pins(&context.batch)?.contains_key(&pin) {
-                try_out(context, setup, stack.preflight.as_deref(), "preflight")
+                try_out(context, setup, stack.preflight.as_deref(), "preflight", self.cancel)
                     .map_err(|error| error.note("no agent was started"))?;
                 self.ledger.add_pin(&context.batch, &pin, "passed")?;
             }
@@ -128,7 +128,8 @@ impl<'a> Runner<'a> {
             ledger: self.ledger,
             observer: self.observer,
             runner: &self.id,
-            cancel: self.cancel.child(),
+            warnings: &self.warnings,
+            stop: StopRequest::below(self.cancel),
             runtime: self.runtime(batch.runtime),
             probe,
             batch: batch.id,
@@ -138,7 +139,9 @@ impl<'a> Runner<'a> {
             conditions: draft.conditions,
             is_unattended: false,
             can_resume: batch.kind == BatchKind::Run,
-            shared: Shared::default(),
+            boots: Gate::default(),
+            controls: ControlCache::default(),
+            listener: None,
         };
         prepared::recall(&mut context);
         context

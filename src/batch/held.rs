@@ -1,74 +1,76 @@
 //! Workers that stay up between `up` and `down`.
 
 use super::{Runner, slots};
-use crate::attempt::{Attempt, Context};
+use crate::attempt::{Attempt, Context, Entry};
 use crate::diagnostic::{Error, Result};
 use crate::ledger::WorkerRecord;
-use crate::model::{BatchId, Cancel, Cause, Event};
+use crate::model::{BatchId, Cancel, Event};
+use crate::outcome::Interruption;
 use std::collections::BTreeSet;
 
 /// Past this the engine only gets slower, and health checks begin to time out.
 const AT_ONCE: usize = 16;
 
+/// What becomes of a held worker's work.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum TakeDown {
+    Grade,
+    /// Saved, with no verdict.
+    Interrupt,
+    Discard,
+}
+
 impl Runner<'_> {
     /// Starts a worker for each of the batch's trials, and returns those that are ready.
     pub fn hold_all(&self, context: &Context, workers: u32) -> Result<Vec<WorkerRecord>> {
-        let hold = |_: &u32| {
-            self.ledger
-                .claim_next(&context.batch, &self.id)?
-                .map_or(Ok(None), |claim| Attempt::new(context, claim)?.hold(None))
+        let hold = |_: &u32| match self.ledger.claim_next(&context.batch, &[], &self.id)? {
+            Some(claim) => Attempt::open(context, claim)?.drive(Entry::Hold(None)),
+            None => Ok(None),
         };
         self.report(slots::each(&Vec::from_iter(0..workers), AT_ONCE, self.cancel, hold));
-        let mut held = self.ledger.workers()?;
-        held.retain(|worker| worker.batch == context.batch && worker.runner.is_none());
+        let held = self.held_by(std::slice::from_ref(&context.batch))?;
         if self.cancel.is_requested() {
-            self.take_back(context, &held, &Cancel::default(), |attempt, worker| {
-                attempt.take_down(worker, Cause::Interrupted)
-            });
+            self.take_back(context, held, &Cancel::default(), TakeDown::Interrupt);
             return Err(Error::interrupted());
         }
         Ok(held)
     }
 
-    /// Saves, grades, records and removes held workers, or with `discard` only removes them.
-    pub fn take_down(&self, workers: &[WorkerRecord], discard: bool) -> Result<bool> {
+    /// Ends the attempts of workers that no live runner has, and removes them. Returns whether all went well.
+    pub fn take_down(&self, workers: &[WorkerRecord], how: TakeDown) -> Result<bool> {
         let mut is_done = true;
         for batch in workers.iter().map(|worker| &worker.batch).collect::<BTreeSet<&BatchId>>() {
-            let workers: Vec<WorkerRecord> = workers.iter().filter(|worker| worker.batch == *batch).cloned().collect();
-            let opened = if discard { self.open_anywhere(batch) } else { self.open(batch) };
-            let wind_up = |attempt: &Attempt, worker: &WorkerRecord| {
-                if discard { attempt.discard(worker) } else { attempt.take_down(worker, Cause::Completed) }
-            };
+            let workers = workers.iter().filter(|worker| worker.batch == *batch).cloned().collect();
+            let opened = if how == TakeDown::Discard { self.open_anywhere(batch) } else { self.open(batch) };
             is_done &= match opened {
-                Ok(context) => self.take_back(&context, &workers, self.cancel, wind_up),
+                Ok(context) => self.take_back(&context, workers, self.cancel, how),
                 Err(error) => self.report(vec![Err::<(), _>(error)]),
             };
         }
         self.cancel.check().map(|()| is_done)
     }
 
-    fn take_back(
-        &self,
-        context: &Context,
-        workers: &[WorkerRecord],
-        cancel: &Cancel,
-        then: impl Fn(&Attempt, &WorkerRecord) -> Result<Cause> + Sync,
-    ) -> bool {
-        self.report(slots::each(workers, AT_ONCE / 2, cancel, |worker| {
-            let taken = worker
-                .attempt
-                .as_ref()
-                .map(|attempt| self.ledger.take_over(attempt, worker.runner.as_ref(), &self.id))
-                .transpose()?;
-            match (taken, &worker.attempt) {
-                (Some(Some(claim)), _) => then(&Attempt::new(context, claim)?, worker).map(drop),
-                (_, None) if !context.runtime.is_reachable(&worker.id) => self.ledger.record_removed(&worker.id),
-                (_, None) => context.runtime.down(&worker.id).and_then(|()| self.ledger.record_removed(&worker.id)),
-                _ => {
-                    self.observer.observe(Event::Note(&format!("another labctl is taking {} down", worker.label())));
-                    Ok(())
+    fn take_back(&self, context: &Context, mut workers: Vec<WorkerRecord>, cancel: &Cancel, how: TakeDown) -> bool {
+        // An attempt removes all its workers.
+        let mut attempts = BTreeSet::new();
+        workers.retain(|worker| worker.attempt.clone().is_none_or(|attempt| attempts.insert(attempt)));
+        self.report(slots::each(&workers, AT_ONCE / 2, cancel, |worker| {
+            let Some(attempt) = &worker.attempt else {
+                if context.runtime.is_reachable(&worker.id) {
+                    context.runtime.down(&worker.id)?;
                 }
-            }
+                return self.ledger.record_removed(&worker.id);
+            };
+            let Some(attempt) = Attempt::take_over(context, attempt, worker.runner.as_ref())? else {
+                self.observer.observe(Event::Note(&format!("another labctl is taking {} down", worker.label())));
+                return Ok(());
+            };
+            let entry = match how {
+                TakeDown::Grade => Entry::Down,
+                TakeDown::Interrupt => Entry::Stop(Interruption::Stopped),
+                TakeDown::Discard => Entry::Stop(Interruption::Discarded),
+            };
+            attempt.drive(entry).map(drop)
         }))
     }
 

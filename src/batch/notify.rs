@@ -1,6 +1,6 @@
 //! Tells the operator how a batch stands when it pauses or ends.
 
-use super::Runner;
+use super::{Runner, Stopped};
 use crate::attempt::Context;
 use crate::diagnostic::{Context as _, Result};
 use crate::ledger::{EventKind, Progress};
@@ -66,9 +66,10 @@ impl Runner<'_> {
     }
 
     /// Sums up a batch that this runner has left, and passes that on unless another runner will or has.
-    pub fn conclude(&self, context: &Context, stopped: Option<String>) -> Result<Summary> {
+    pub fn conclude(&self, context: &Context, stopped: Option<Stopped>) -> Result<Summary> {
         let progress = self.ledger.progress(&context.batch)?;
-        let stopped = stopped.filter(|reason| progress.waiting + progress.running > 0 || reason == "cancelled");
+        let stopped = stopped.filter(|stopped| progress.waiting + progress.running > 0 || stopped.was_cancelled);
+        let stopped = stopped.map(|stopped| stopped.reason);
         let summary =
             self.summary(&context.batch, if stopped.is_some() { "stopped" } else { "finished" }, stopped.as_ref())?;
         let is_told = self

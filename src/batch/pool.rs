@@ -1,12 +1,12 @@
 //! Keeps workers ready for the trials that come next.
 
 use super::free_memory;
-use crate::attempt::{Condition, Context, Spare};
-use crate::diagnostic::Result;
-use crate::ledger::Claim;
+use super::tasks::{Message, without_panic};
+use crate::attempt::{Condition, Context, WarmWorker};
+use crate::diagnostic::{Error, Result};
+use crate::ledger::{Claim, ConditionName};
 use crate::model::{Cancel, Event, RuntimeKind, Size, WorkerId};
 use crate::stack::{Identity, WORKSPACE};
-use std::sync::atomic::Ordering;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
@@ -15,10 +15,10 @@ const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 const IDLE_WORKSPACE: Size = Size::mebibytes(32);
 const UNLIMITED_SERVICE: Size = Size::mebibytes(256);
 
-/// A spare as the batch's loop knows it. The worker itself is on a thread of its own.
-struct Place<'a> {
+/// A warm worker as the scheduler knows it. The worker itself is on a thread of its own.
+struct Member {
     id: WorkerId,
-    condition: &'a Condition,
+    condition: ConditionName,
     is_ready: bool,
     cancel: Cancel,
     handover: Sender<Claim>,
@@ -27,21 +27,17 @@ struct Place<'a> {
 pub struct Pool<'a> {
     context: &'a Context<'a>,
     pub size: usize,
-    /// The most memory that a spare may take.
+    /// The most memory that a warm worker may take.
     footprint: u64,
-    places: Vec<Place<'a>>,
+    members: Vec<Member>,
 }
 
-/// What a spare's thread needs.
-pub struct Errand<'a> {
+/// What a warm worker's thread needs.
+pub struct WarmupTask<'a> {
     context: &'a Context<'a>,
-    pub spare: Spare<'a>,
+    worker: WarmWorker<'a>,
     cancel: Cancel,
     handover: Receiver<Claim>,
-}
-
-fn suits(condition: &Condition, variant: &str, assignment: Option<&str>) -> bool {
-    condition.setup.variant == variant && condition.setup.assignment_name() == assignment
 }
 
 fn footprint(condition: &Condition) -> u64 {
@@ -52,31 +48,32 @@ fn footprint(condition: &Condition) -> u64 {
 
 impl<'a> Pool<'a> {
     pub fn new(context: &'a Context<'a>, workers: usize) -> Self {
-        // The built-in agents take no time, and on a cluster a spare could take the quota that a grader waits for.
-        let is_useful = context.runtime.kind() != RuntimeKind::Kubernetes
-            && context.conditions.iter().any(|one| !one.agent.is_built_in());
-        // One for each slot leaves a spare only one turn to start in, which short turns do not always give.
-        let size = context.policy.warm.map_or(if is_useful { workers + workers / 2 } else { 0 }, |size| size as usize);
-        Self {
-            context,
-            size,
-            footprint: context.conditions.iter().map(footprint).max().unwrap_or(0).max(1),
-            places: Vec::new(),
-        }
+        let footprint = context.conditions.iter().map(footprint).max().unwrap_or(0).max(1);
+        let mut pool = Self { context, size: 0, footprint, members: Vec::new() };
+        // The built-in agents take no time.
+        let is_useful = pool.may_boot_ahead() && context.conditions.iter().any(|one| !one.agent.is_built_in());
+        // One for each slot leaves a worker only one turn to start in, which short turns do not always give.
+        let usual_size = if is_useful { workers + workers / 2 } else { 0 };
+        pool.size = context.policy.warm.map_or(usual_size, |size| size as usize);
+        pool
+    }
+
+    /// On a cluster a worker with no trial could take the quota that a grader or a control waits for.
+    pub fn may_boot_ahead(&self) -> bool {
+        self.context.runtime.kind() != RuntimeKind::Kubernetes
     }
 
     pub fn len(&self) -> usize {
-        self.places.len()
+        self.members.len()
     }
 
-    /// Whether a trial waits for a slot on a host, which a spare could hold for ever.
-    pub fn is_in_the_way(&self) -> bool {
-        self.context.unplaced().iter().any(|worker| self.places.iter().all(|place| place.id != *worker))
+    pub fn contains(&self, worker: &WorkerId) -> bool {
+        self.members.iter().any(|member| member.id == *worker)
     }
 
     /// How many more workers fit into half of the memory that can be spared. Hosts with slots say so themselves.
     pub fn memory_room(&self, live_workers: usize) -> usize {
-        let (probe, warming) = (&self.context.probe, self.places.iter().filter(|place| !place.is_ready).count());
+        let probe = &self.context.probe;
         let free = match probe.capacity {
             _ if probe.data.is_some() => free_memory().0,
             Some(engine) if !self.context.runtime.has_listed_hosts() => {
@@ -84,95 +81,116 @@ impl<'a> Pool<'a> {
             }
             _ => return usize::MAX,
         };
-        ((free.saturating_sub(self.context.policy.min_free_memory.0) / 2 / self.footprint) as usize)
-            .saturating_sub(warming)
+        let fitting = free.saturating_sub(self.context.policy.min_free_memory.0) / 2 / self.footprint;
+        let warming = self.members.iter().filter(|member| !member.is_ready).count();
+        (fitting as usize).saturating_sub(warming)
     }
 
-    /// Dismisses the spares that no coming trial needs, and returns the conditions that lack one.
-    pub fn review(&mut self) -> Result<Vec<&'a Condition>> {
+    /// Dismisses the workers that none of the next `count` trials needs, and returns the conditions that lack one.
+    /// Trials of the `held` conditions are passed over.
+    pub fn review(&mut self, held: &[ConditionName], count: usize) -> Result<Vec<&'a Condition>> {
         let context = self.context;
-        let mut coming = context.ledger.upcoming(&context.batch, context.runner, self.size)?;
-        self.dismiss(|place| {
-            let trial =
-                coming.iter().position(|(variant, assignment)| suits(place.condition, variant, assignment.as_deref()));
+        let mut coming = context.ledger.upcoming(&context.batch, held, context.runner, count)?;
+        self.dismiss(|member| {
+            let trial = coming.iter().position(|condition| *condition == member.condition);
             trial.map(|index| coming.remove(index)).is_none()
         });
-        coming.iter().map(|(variant, assignment)| context.condition(variant, assignment.as_deref())).collect()
+        coming.iter().map(|name| context.condition(name)).collect()
     }
 
-    pub fn add(&mut self, condition: &'a Condition) -> Result<Errand<'a>> {
-        let (spare, cancel) = (Spare::enlist(self.context, condition)?, self.context.cancel.child());
+    pub fn add(&mut self, condition: &'a Condition) -> Result<WarmupTask<'a>> {
+        let worker = WarmWorker::register(self.context, condition)?;
+        let cancel = self.context.cancel().child();
         let (sender, handover) = mpsc::channel();
-        self.places.push(Place {
-            id: spare.id().clone(),
-            condition,
+        self.members.push(Member {
+            id: worker.id().clone(),
+            condition: condition.name(),
             is_ready: false,
             cancel: cancel.clone(),
             handover: sender,
         });
-        Ok(Errand { context: self.context, spare, cancel, handover })
+        Ok(WarmupTask { context: self.context, worker, cancel, handover })
     }
 
-    /// Gives the claim to the spare that can begin soonest, or else back. A retry may need no worker at all.
+    /// Gives the claim to the worker that can begin soonest, or else back. A retry may need no worker at all.
     pub fn hand_over(&mut self, claim: Claim) -> Option<Claim> {
-        let suitable = self
-            .places
-            .iter()
-            .enumerate()
-            .filter(|(_, place)| suits(place.condition, &claim.variant, claim.assignment.as_deref()));
-        match suitable.min_by_key(|(_, place)| !place.is_ready).filter(|_| claim.retry_of.is_none()) {
-            Some((index, _)) => self.places.remove(index).handover.send(claim).err().map(|unsent| unsent.0),
+        let suitable = self.members.iter().enumerate().filter(|(_, member)| member.condition == claim.condition);
+        match suitable.min_by_key(|(_, member)| !member.is_ready).filter(|_| claim.retry_of.is_none()) {
+            Some((index, _)) => self.members.remove(index).handover.send(claim).err().map(|unsent| unsent.0),
             None => Some(claim),
         }
     }
 
-    pub fn note(&mut self, worker: &WorkerId, is_ready: bool) {
-        self.places.iter_mut().filter(|place| place.id == *worker).for_each(|place| place.is_ready = is_ready);
-        self.dismiss(|place| place.id == *worker && !is_ready);
+    pub fn mark_ready(&mut self, worker: &WorkerId) {
+        if let Some(member) = self.members.iter_mut().find(|member| member.id == *worker) {
+            member.is_ready = true;
+        }
+    }
+
+    /// Returns whether it was still in the pool.
+    pub fn dismiss_worker(&mut self, worker: &WorkerId) -> bool {
+        let was_there = self.contains(worker);
+        self.dismiss(|member| member.id == *worker);
+        was_there
     }
 
     /// Makes room for a trial that none of them suits.
     pub fn dismiss_last(&mut self) {
-        self.places.pop().inspect(|place| place.cancel.request());
+        if let Some(member) = self.members.pop() {
+            member.cancel.request();
+        }
     }
 
     pub fn empty(&mut self) {
         self.dismiss(|_| true);
     }
 
-    fn dismiss(&mut self, mut is_unwanted: impl FnMut(&Place) -> bool) {
-        self.places.extract_if(.., |place| is_unwanted(place)).for_each(|place| place.cancel.request());
+    fn dismiss(&mut self, mut is_unwanted: impl FnMut(&Member) -> bool) {
+        for member in self.members.extract_if(.., |member| is_unwanted(member)) {
+            member.cancel.request();
+        }
     }
 }
 
-impl<'a> Errand<'a> {
-    /// Warms the spare and keeps it until a trial comes or it is dismissed. `tell` hears whether it is ready.
-    /// A trial that comes for a spare that has failed gets no worker with it.
-    pub fn await_trial(mut self, tell: impl Fn(bool)) -> Option<(Claim, Option<Spare<'a>>)> {
-        let (observer, label) = (self.context.observer, self.spare.lane().label);
-        let mut problem = self.spare.warm_up(&self.cancel).err().map(|error| error.summary());
-        tell(problem.is_none());
-        let mut patience = CHECK_INTERVAL;
-        while problem.is_none() {
-            match self.handover.recv_timeout(patience) {
-                Ok(claim) => return Some((claim, Some(self.spare))),
-                Err(RecvTimeoutError::Disconnected) => break,
-                Err(RecvTimeoutError::Timeout) => {
-                    let asked = Instant::now();
-                    problem = (!self.spare.is_sound()).then(|| "it broke while it waited".into());
-                    patience = CHECK_INTERVAL.max(asked.elapsed() * 9);
-                }
+impl<'a> WarmupTask<'a> {
+    /// Warms the worker and keeps it until a trial comes or it is dismissed.
+    /// A trial that comes for a worker that has failed gets none with it.
+    pub fn await_trial(mut self, send: impl Fn(Message)) -> Option<(Claim, Option<WarmWorker<'a>>)> {
+        let (observer, id) = (self.context.observer, self.worker.id().clone());
+        let waited = without_panic(|| {
+            self.worker.warm_up(&self.cancel)?;
+            send(Message::WarmWorkerReady(id.clone()));
+            self.await_claim()
+        });
+        match waited {
+            Ok(Some(claim)) => return Some((claim, Some(self.worker))),
+            Err(error) if !self.cancel.is_requested() => {
+                let text = format!("the warm {} is given up: {}", self.worker.lane().label, error.summary());
+                observer.observe(Event::Warning(&text));
             }
+            _ => {}
         }
-        if let Some(problem) = problem.filter(|_| !self.cancel.is_requested()) {
-            // The next is warmed only when another worker has started well.
-            self.context.shared.is_starting_badly.store(true, Ordering::SeqCst);
-            observer.observe(Event::Warning(&format!("the warm {label} is given up: {problem}")));
-        }
-        tell(false);
-        if let Err(error) = self.spare.dismiss() {
+        send(Message::WarmWorkerLost(id));
+        if let Err(error) = without_panic(|| self.worker.dismiss()) {
             observer.observe(Event::Problem(&error));
         }
         self.handover.recv().ok().map(|claim| (claim, None))
+    }
+
+    /// `None` if the worker is dismissed first.
+    fn await_claim(&self) -> Result<Option<Claim>> {
+        let mut interval = CHECK_INTERVAL;
+        loop {
+            match self.handover.recv_timeout(interval) {
+                Ok(claim) => return Ok(Some(claim)),
+                Err(RecvTimeoutError::Disconnected) => return Ok(None),
+                Err(RecvTimeoutError::Timeout) => {}
+            }
+            let asked = Instant::now();
+            if !self.worker.is_sound() {
+                return Err(Error::broken("it broke while it waited"));
+            }
+            interval = CHECK_INTERVAL.max(asked.elapsed() * 9);
+        }
     }
 }

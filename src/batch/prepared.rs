@@ -73,6 +73,6 @@ fn prepare(context: &Context, mut setup: Setup) -> Result<()> {
     setup.stack.prepared.clear();
     setup.stack.prepared = attempt::prepare(context, &setup, &preparation)?;
     // What is kept is trusted by every later batch.
-    attempt::try_out(context, &setup, None, "first prepared start")?;
+    attempt::try_out(context, &setup, None, "first prepared start", context.cancel())?;
     files::write_whole(&file, setup.stack.prepared.as_bytes()).doing(format!("write {}", file.display()))
 }

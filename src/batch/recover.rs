@@ -1,7 +1,7 @@
 //! Winds up what dead or frozen runners left, sparing everything else.
 
 use super::{Runner, slots};
-use crate::attempt::{Attempt, Context};
+use crate::attempt::{Attempt, Context, Entry};
 use crate::diagnostic::{Context as _, Error, Result};
 use crate::files;
 use crate::ledger::WorkerRecord;
@@ -18,69 +18,93 @@ pub struct Cleared {
     pub failed: usize,
 }
 
-/// What this runner's threads are working on.
-#[derive(Default)]
-pub struct InUse {
-    pub attempts: HashSet<AttemptId>,
-    pub spares: HashSet<WorkerId>,
+/// What this runner's own threads are using, which recovery must spare.
+pub(super) enum OwnWork<'a> {
+    /// No thread is running, so whatever is this runner's has failed halfway.
+    None,
+    /// Its workers that have no attempt are in use too, as probes, controls or warm ones, unless they are `left_behind`.
+    Some { running: HashSet<&'a AttemptId>, left_behind: &'a HashSet<WorkerId> },
+}
+
+/// What nobody is working on any more.
+pub(super) struct Orphans {
+    /// By batch, each with the runner that has left it.
+    attempts: BTreeMap<BatchId, Vec<(AttemptId, RunnerId)>>,
+    /// Those that belong to no attempt.
+    workers: Vec<WorkerRecord>,
+}
+
+impl Orphans {
+    pub fn is_empty(&self) -> bool {
+        self.attempts.is_empty() && self.workers.is_empty()
+    }
 }
 
 impl Runner<'_> {
-    /// Whatever is this runner's own and not `in_use` has failed halfway.
-    pub fn recover(&self, current: Option<&Context>, in_use: &InUse) -> Result<Cleared> {
+    /// Winds up all orphans. None of this runner's threads may be at work.
+    pub fn recover(&self, current: Option<&Context>) -> Result<Cleared> {
+        Ok(self.clear(current, &self.find_orphans(&OwnWork::None)?))
+    }
+
+    /// Asks only the ledger and the runners' locks, so it is quick.
+    pub(super) fn find_orphans(&self, own: &OwnWork) -> Result<Orphans> {
         // Read before the runners, so that one that starts meanwhile is not taken for dead.
-        let (in_hand, workers) = (self.ledger.attempts_in_hand()?, self.ledger.workers()?);
+        let (in_hand, mut workers) = (self.ledger.attempts_in_hand()?, self.ledger.workers()?);
         let at_work = self.others_at_work()?;
-        let mut orphans: BTreeMap<BatchId, Vec<(AttemptId, RunnerId)>> = BTreeMap::new();
-        let mut runtimes = BTreeMap::new();
-        for worker in &workers {
-            runtimes.entry(worker.runtime).or_insert_with(|| self.runtime(worker.runtime));
+        let mut attempts: BTreeMap<BatchId, Vec<(AttemptId, RunnerId)>> = BTreeMap::new();
+        for (attempt, runner, batch) in in_hand {
+            let is_own = matches!(own, OwnWork::Some { running, .. } if running.contains(&attempt));
+            if !is_own && !at_work.contains(&runner) {
+                attempts.entry(batch).or_default().push((attempt, runner));
+            }
         }
-        let is_reachable = |worker: &WorkerRecord| {
-            let runtime = &runtimes[&worker.runtime];
-            !runtime.has_listed_hosts() || runtime.is_reachable(&worker.id)
-        };
-        // An attempt that is over has only its workers left, and those on a silent host must wait.
-        let must_wait = |attempt: &AttemptId| {
-            workers.iter().any(|worker| worker.attempt.as_ref() == Some(attempt) && !is_reachable(worker))
-                && self.ledger.outcome(attempt).is_ok_and(|outcome| outcome.is_some())
-        };
-        let is_orphan = |attempt: &AttemptId, runner: &RunnerId| {
-            !at_work.contains(runner) && !in_use.attempts.contains(attempt) && !must_wait(attempt)
-        };
-        for (attempt, runner, batch) in in_hand.into_iter().filter(|(attempt, runner, _)| is_orphan(attempt, runner)) {
-            orphans.entry(batch).or_default().push((attempt, runner));
-        }
+        workers.retain(|worker| match (&worker.attempt, &worker.runner, own) {
+            (Some(_), ..) | (_, None, _) => false,
+            (None, Some(runner), OwnWork::Some { left_behind, .. }) if *runner == self.id => {
+                left_behind.contains(&worker.id)
+            }
+            (None, Some(runner), _) => !at_work.contains(runner),
+        });
+        Ok(Orphans { attempts, workers })
+    }
+
+    /// Saves, records and removes what the orphans hold. What is on a silent host must wait.
+    pub(super) fn clear(&self, current: Option<&Context>, orphans: &Orphans) -> Cleared {
         let mut results = Vec::new();
-        for (batch, attempts) in &orphans {
+        for (batch, attempts) in &orphans.attempts {
+            let attempts: Vec<_> = attempts.iter().filter(|(attempt, _)| !self.waits_for_its_host(attempt)).collect();
             let recover_all = |context: &Context| {
-                slots::each(attempts, AT_ONCE, self.cancel, |(attempt, owner)| {
-                    self.recover_one(context, attempt, owner)
+                slots::each(&attempts, AT_ONCE, self.cancel, |(attempt, owner)| {
+                    let entry = if *owner == self.id { Entry::RecoverOwn } else { Entry::Recover };
+                    Attempt::take_over(context, attempt, Some(owner))?
+                        .map_or(Ok(None), |attempt| attempt.drive(entry))?;
+                    Ok(())
                 })
             };
             results.extend(match current.filter(|context| context.batch == *batch) {
+                _ if attempts.is_empty() => Vec::new(),
                 Some(context) => recover_all(context),
                 None => self.open(batch).map_or_else(|error| vec![Err(error)], |context| recover_all(&context)),
             });
         }
-        let is_abandoned = |worker: &&WorkerRecord| {
-            worker.attempt.is_none()
-                && worker.runner.as_ref().is_some_and(|runner| !at_work.contains(runner))
-                && !in_use.spares.contains(&worker.id)
-                && is_reachable(worker)
-        };
-        for worker in workers.iter().filter(is_abandoned) {
-            results
-                .push(runtimes[&worker.runtime].down(&worker.id).and_then(|()| self.ledger.record_removed(&worker.id)));
+        for worker in orphans.workers.iter().filter(|worker| !self.is_on_silent_host(worker)) {
+            results.push(
+                self.runtime(worker.runtime).down(&worker.id).and_then(|()| self.ledger.record_removed(&worker.id)),
+            );
         }
-        Ok(self.count(results))
+        self.count(results)
     }
 
-    fn recover_one(&self, context: &Context, attempt: &AttemptId, owner: &RunnerId) -> Result<()> {
-        let Some(claim) = self.ledger.take_over(attempt, Some(owner), &self.id)? else { return Ok(()) };
-        let mut workers = self.ledger.workers()?;
-        workers.retain(|worker| worker.attempt.as_ref() == Some(attempt));
-        Attempt::new(context, claim)?.recover(&workers)
+    /// An attempt that is over has only its workers left, which nothing can reach while their host is silent.
+    fn waits_for_its_host(&self, attempt: &AttemptId) -> bool {
+        let workers = self.ledger.live_workers_of(attempt).unwrap_or_default();
+        workers.iter().any(|worker| self.is_on_silent_host(worker))
+            && self.ledger.outcome(attempt).is_ok_and(|outcome| outcome.is_some())
+    }
+
+    fn is_on_silent_host(&self, worker: &WorkerRecord) -> bool {
+        let runtime = self.runtime(worker.runtime);
+        runtime.has_listed_hosts() && !runtime.is_reachable(&worker.id)
     }
 
     /// Removes what carries this lab's label and is no worker in the ledger, such as the late work
@@ -120,7 +144,7 @@ impl Runner<'_> {
 
     /// What every start does first. Its failures are warnings, since they concern earlier runs.
     pub fn tidy(&self, runtime: &dyn Runtime) -> Result<()> {
-        let cleared = self.recover(None, &InUse::default())?.done + self.remove_strays(runtime).done;
+        let cleared = self.recover(None)?.done + self.remove_strays(runtime).done;
         if cleared > 0 {
             self.observer.observe(Event::Note("cleared up after a labctl that died"));
         }

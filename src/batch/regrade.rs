@@ -1,32 +1,45 @@
 //! Runs today's checks on work that was saved earlier.
 
 use super::{Choice, Draft, Runner, slots};
-use crate::attempt;
-use crate::diagnostic::Result;
+use crate::attempt::{Attempt, Entry, Regrade};
+use crate::diagnostic::{Error, Result};
 use crate::lab::Grading;
-use crate::ledger::Outcome;
-use crate::model::{Grade, Verdict};
+use crate::ledger::{GradingKind, Outcome};
+use crate::model::{AttemptId, Cause, Grade};
+use crate::outcome::{Evidence, LiveGrading, TurnEvidence};
 
 impl Runner<'_> {
     /// All of `outcomes` had one condition, and `draft` holds it as it is today.
     pub fn regrade(&self, draft: Draft, choice: Choice, outcomes: &[Outcome]) -> Result<Vec<Grade>> {
         let (first, at_once) = (&outcomes[0], draft.settings.workers as usize);
         let earlier = Draft::thaw(self.lab, &self.ledger.batch(&first.batch)?)?;
-        let mut setups = earlier.conditions.iter().map(|condition| &condition.setup);
-        let live = setups
-            .find(|setup| setup.variant == first.variant && setup.assignment_name() == first.assignment.as_deref());
-        let live = live
-            .filter(|setup| setup.assignment.as_ref().is_some_and(|assignment| assignment.grading != Grading::Fresh));
+        let mut setups = earlier.conditions.into_iter().map(|condition| condition.setup);
+        let mut first_setup = setups
+            .find(|setup| setup.variant == first.variant && setup.assignment_name() == first.assignment.as_deref())
+            .ok_or_else(|| Error::broken(format!("the batch {} has no variant `{}`", first.batch, first.variant)))?;
+        let was_live = first_setup.assignment.as_ref().is_some_and(|assignment| assignment.grading != Grading::Fresh);
 
         let context = self.create(draft, choice)?;
-        // The control must differ in its checks alone.
-        let mut live = live.cloned();
-        live.iter_mut().for_each(|setup| setup.stack.prepared.clone_from(&context.conditions[0].setup.stack.prepared));
-        let grade = |outcome: &Outcome| {
-            attempt::regrade(&context, &outcome.attempt, live.as_ref().filter(|_| outcome.verdict == Verdict::Pass))
+        // The old checks must run in a worker that differs in nothing else.
+        first_setup.stack.prepared.clone_from(&context.conditions[0].setup.stack.prepared);
+        let regrade = |outcome: &Outcome| {
+            let attempt = outcome.attempt.clone();
+            let ending = self.ledger.ending(&attempt)?.unwrap_or(Cause::Interrupted);
+            let evidence = Evidence {
+                turn: Some(TurnEvidence::recorded(ending)),
+                live_grading: if was_live { self.live_grading(&attempt)? } else { None },
+                ..Evidence::default()
+            };
+            Attempt::reopen(&context, Regrade { attempt, evidence, first_setup: &first_setup }).drive(Entry::Regrade)
         };
-        let grades = slots::each(outcomes, at_once, self.cancel, grade);
+        let rulings = slots::each(outcomes, at_once, self.cancel, regrade);
         self.cancel.check()?;
-        grades.into_iter().collect()
+        rulings.into_iter().map(|ruling| Ok(ruling?.ok_or_else(Error::bug)?.grade)).collect()
+    }
+
+    /// What the attempt's own checks said, whatever a regrade or an override has said since.
+    fn live_grading(&self, attempt: &AttemptId) -> Result<Option<LiveGrading>> {
+        let own = self.ledger.gradings(attempt)?.into_iter().rfind(|grading| grading.kind == GradingKind::Checks);
+        Ok(own.map(|grading| LiveGrading::new(grading.verdict, &grading.criteria)))
     }
 }

@@ -1,10 +1,11 @@
 //! Moves held workers onto edited inputs, with their work.
 
 use super::{Choice, Draft, Runner};
-use crate::attempt::{Attempt, try_out};
+use crate::attempt::{Attempt, Entry, try_out};
 use crate::diagnostic::{Error, Result};
 use crate::ledger::WorkerRecord;
-use crate::model::{BatchId, Cause};
+use crate::model::BatchId;
+use crate::outcome::Interruption;
 
 impl Runner<'_> {
     /// Replaces each worker that `batches` still hold by a new one of the same number, and adds the new batch.
@@ -13,23 +14,22 @@ impl Runner<'_> {
         let held = self.held_by(batches)?;
         draft.settings.repeat = held.len().try_into().unwrap_or(0);
         let mut context = self.create(draft, choice)?;
-        if let Err(error) = try_out(&context, &context.conditions[0].setup, None, "trial start") {
+        if let Err(error) = try_out(&context, &context.conditions[0].setup, None, "trial start", self.cancel) {
             return self.ledger.drop_trials(&context.batch).and(Err(error));
         }
         batches.push(context.batch.clone());
         for worker in &held {
             self.cancel.check()?;
-            let taken =
-                worker.attempt.as_ref().map(|attempt| self.ledger.take_over(attempt, None, &self.id)).transpose()?;
-            let Some(old) = taken.flatten() else { continue };
-            let earlier = old.attempt.clone();
-            Attempt::new(&self.open(&worker.batch)?, old)?.take_down(worker, Cause::Cancelled)?;
-            if self.ledger.saved_ending(&earlier)?.is_none() {
+            let Some(earlier) = &worker.attempt else { continue };
+            let earlier_context = self.open(&worker.batch)?;
+            let Some(old) = Attempt::take_over(&earlier_context, earlier, None)? else { continue };
+            old.drive(Entry::Stop(Interruption::Cancelled))?;
+            if !self.ledger.is_saved(earlier)? {
                 continue;
             }
             context.conditions[0].from = Some(earlier.clone());
-            let Some(new) = self.ledger.claim_next(&context.batch, &self.id)? else { break };
-            if Attempt::new(&context, new)?.hold(worker.number)?.is_some() {
+            let Some(new) = self.ledger.claim_next(&context.batch, &[], &self.id)? else { break };
+            if Attempt::open(&context, new)?.drive(Entry::Hold(worker.number))?.is_some() {
                 return Err(Error::broken(format!("{} did not start again", worker.label()))
                     .hint(format!("`labctl up --from {earlier}` reopens its work")));
             }

@@ -1,11 +1,11 @@
 //! This process as the owner of attempts, for as long as it keeps its lease.
 
+use crate::attempt::Warnings;
 use crate::diagnostic::{Context, Error, Result};
 use crate::lab::Lab;
-use crate::ledger::{Ledger, RunnerRecord};
-use crate::model::{Cancel, Event, LabId, Observer, RunnerId, RuntimeKind, Span, now};
+use crate::ledger::Ledger;
+use crate::model::{Cancel, LabId, Observer, RunnerId, RuntimeKind, Span, now};
 use crate::runtime::{Owner, Runtime};
-use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::time::{Duration, Instant, SystemTime};
@@ -27,16 +27,11 @@ pub struct Runner<'a> {
     lease: Duration,
     /// This process's last heartbeat, and when it last woke from missing some.
     pulse: Mutex<(SystemTime, Option<Instant>)>,
-    said: Mutex<BTreeSet<String>>,
+    pub(super) warnings: Warnings,
 }
 
 pub fn owner(lab: &Lab, id: LabId) -> Owner {
     Owner { id, root: lab.root().into(), workers: lab.workers_folder() }
-}
-
-/// The system lets go of the lock however the process ends, and a reboot does too.
-pub fn is_alive(lab: &Lab, runner: &RunnerRecord) -> bool {
-    File::open(lab.runner_lock(&runner.id)).is_ok_and(|lock| lock.try_lock_shared().is_err())
 }
 
 impl Runner<'_> {
@@ -53,8 +48,9 @@ impl Runner<'_> {
         } else {
             lab.create_state().and_then(|()| Ledger::open(&lab.ledger_path()))?
         };
+        ledger.require_present_format()?;
         let (id, owner) = (RunnerId::generate(), owner(lab, ledger.lab_id()?));
-        let path = lab.runner_lock(&id);
+        let path = ledger.runner_lock(&id);
         let lock = fs::create_dir_all(path.parent().unwrap_or(&path)).and_then(|()| File::create(&path));
         let _lock = lock.and_then(|lock| lock.lock().map(|()| lock)).doing(format!("lock {}", path.display()))?;
         ledger.heartbeat(&id, lease)?;
@@ -68,7 +64,7 @@ impl Runner<'_> {
             runtimes,
             lease,
             pulse: (SystemTime::now(), None).into(),
-            said: Mutex::default(),
+            warnings: Warnings::default(),
         };
 
         let (working, finished) = mpsc::channel::<()>();
@@ -95,7 +91,7 @@ impl Runner<'_> {
     pub(super) fn others_at_work(&self) -> Result<Vec<RunnerId>> {
         let mut working = Vec::new();
         for runner in self.ledger.runners()?.into_iter().filter(|runner| runner.id != self.id) {
-            if !is_alive(self.lab, &runner) {
+            if !self.ledger.is_alive(&runner.id) {
                 self.bury(&runner.id)?;
             } else if runner.lease_ends_at > now() || self.has_just_woken() {
                 working.push(runner.id);
@@ -106,9 +102,7 @@ impl Runner<'_> {
 
     /// For what would otherwise be said again on every round.
     pub(super) fn warn_once(&self, text: String) {
-        if self.said.lock().unwrap_or_else(PoisonError::into_inner).insert(text.clone()) {
-            self.observer.observe(Event::Warning(&text));
-        }
+        self.warnings.show(self.observer, text);
     }
 
     fn beat(&self) {
@@ -129,7 +123,7 @@ impl Runner<'_> {
     }
 
     fn bury(&self, runner: &RunnerId) -> Result<()> {
-        let _ = fs::remove_file(self.lab.runner_lock(runner));
+        let _ = fs::remove_file(self.ledger.runner_lock(runner));
         self.ledger.end_runner(runner)
     }
 }

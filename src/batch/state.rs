@@ -1,8 +1,6 @@
 //! How a batch stands, as another process sees it.
 
-use super::runner::is_alive;
 use crate::diagnostic::Result;
-use crate::lab::Lab;
 use crate::ledger::{Ledger, Progress, RunnerRecord};
 use crate::model::{BatchId, now};
 use serde::Serialize;
@@ -16,22 +14,22 @@ pub struct State {
     pub pids: Vec<u32>,
 }
 
-pub fn live_runners(lab: &Lab, ledger: &Ledger) -> Result<Vec<RunnerRecord>> {
-    Ok(ledger.runners()?.into_iter().filter(|runner| is_alive(lab, runner)).collect())
+pub fn live_runners(ledger: &Ledger) -> Result<Vec<RunnerRecord>> {
+    Ok(ledger.runners()?.into_iter().filter(|runner| ledger.is_alive(&runner.id)).collect())
 }
 
 /// The live runners that are draining `batch`.
-pub fn runners_of(lab: &Lab, ledger: &Ledger, batch: &BatchId) -> Result<Vec<RunnerRecord>> {
-    Ok(live_runners(lab, ledger)?.into_iter().filter(|runner| runner.batch.as_ref() == Some(batch)).collect())
+pub fn runners_of(ledger: &Ledger, batch: &BatchId) -> Result<Vec<RunnerRecord>> {
+    Ok(live_runners(ledger)?.into_iter().filter(|runner| runner.batch.as_ref() == Some(batch)).collect())
 }
 
 impl State {
-    pub fn of(lab: &Lab, ledger: &Ledger, batch: &BatchId) -> Result<Self> {
+    pub fn of(ledger: &Ledger, batch: &BatchId) -> Result<Self> {
         let trials = ledger.progress(batch)?;
         if trials.waiting + trials.running == 0 {
             return Ok(Self { state: "finished", paused: None, trials, pids: Vec::new() });
         }
-        let runners = runners_of(lab, ledger, batch)?;
+        let runners = runners_of(ledger, batch)?;
         let paused = runners.iter().find_map(|runner| runner.paused.clone());
         let state = match &paused {
             _ if runners.is_empty() => "waiting",

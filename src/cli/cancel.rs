@@ -23,7 +23,7 @@ pub fn run(call: &Invocation, args: &Args) -> Result<Status> {
     for batch in
         args.batch.as_ref().map_or_else(|| ledger.unfinished_batches(), |given| Ok(vec![ledger.find_batch(given)?]))?
     {
-        running.extend((!runners_of(&call.lab, &ledger, &batch)?.is_empty()).then_some(batch));
+        running.extend((!runners_of(&ledger, &batch)?.is_empty()).then_some(batch));
     }
     let batch = match &running[..] {
         [batch] => batch,
@@ -42,12 +42,10 @@ pub fn run(call: &Invocation, args: &Args) -> Result<Status> {
     ledger.add_event(batch, None, EventKind::Cancel, text)?;
     ui::tell(&format!("Stopping {batch} {text}; `labctl resume {batch}` would run the trials that are left."));
     if stop == Stop::Now {
-        call.as_runner(|runner| {
-            while runners_of(&call.lab, &ledger, batch)?.iter().any(|other| other.lease_ends_at > now()) {
-                runner.cancel.sleep(Duration::from_millis(100))?;
-            }
-            runner.recover(None, &Default::default())
-        })?;
+        while runners_of(&ledger, batch)?.iter().any(|other| other.lease_ends_at > now()) {
+            std::thread::sleep(Duration::from_millis(100));
+        }
+        call.as_runner(|runner| runner.recover(None))?;
     }
     if call.json {
         ui::print_json(&serde_json::json!({"batch": batch, "trials": ledger.progress(batch)?}));

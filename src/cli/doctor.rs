@@ -97,7 +97,7 @@ fn memory(project: &Project, there: Size, workers: usize) -> Finding {
 
 fn ledger(call: &Invocation) -> Result<Finding> {
     let ledger = call.ledger()?;
-    let alive: Vec<_> = batch::live_runners(&call.lab, &ledger)?.into_iter().map(|runner| runner.id).collect();
+    let alive: Vec<_> = batch::live_runners(&ledger)?.into_iter().map(|runner| runner.id).collect();
     let workers = ledger.workers()?;
     let orphans =
         workers.iter().filter(|worker| worker.runner.as_ref().is_some_and(|runner| !alive.contains(runner))).count();

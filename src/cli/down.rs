@@ -1,6 +1,7 @@
 //! `labctl down`
 
 use super::{Invocation, Status};
+use crate::batch::TakeDown;
 use crate::diagnostic::{Error, Result};
 use crate::ledger::{Outcome, WorkerRecord};
 use crate::model::counted;
@@ -39,9 +40,9 @@ pub fn run(call: &Invocation, args: &Args) -> Result<Status> {
         }
         let (held, orphans): (Vec<_>, Vec<_>) =
             free.iter().cloned().partition(|worker| worker.runner.is_none() || args.discard);
-        let mut is_done = runner.take_down(&held, args.discard)?;
+        let mut is_done = runner.take_down(&held, if args.discard { TakeDown::Discard } else { TakeDown::Grade })?;
         if !orphans.is_empty() {
-            is_done &= runner.recover(None, &Default::default())?.failed == 0;
+            is_done &= runner.recover(None)?.failed == 0;
         }
         let mut outcomes = Vec::new();
         for worker in free.iter().filter(|worker| worker.number.is_some() && worker.attempt.is_some()) {

@@ -15,8 +15,9 @@ pub struct Args {
 pub fn run(call: &Invocation, args: &Args) -> Result<Status> {
     let (mut recovered, mut strays, mut failed, mut freed) = (0, 0, 0, 0);
     if call.lab.ledger_path().exists() {
+        call.ledger()?.require_present_format()?;
         call.as_runner(|runner| {
-            let cleared = runner.recover(None, &Default::default())?;
+            let cleared = runner.recover(None)?;
             (recovered, failed) = (cleared.done, cleared.failed);
             for kind in runner.ledger.runtimes_used()? {
                 let cleared = runner.remove_strays(&*runner.runtime(kind));

@@ -5,7 +5,7 @@ use super::options::RuntimeFlags;
 use crate::batch::{self, Choice, Draft, Runner};
 use crate::diagnostic::{Error, Result};
 use crate::lab::{Lab, Plan};
-use crate::ledger::Ledger;
+use crate::ledger::{Ledger, Migration};
 use crate::model::{BatchId, Event, Observer, RuntimeKind};
 use crate::runtime::{Docker, Host, Kubernetes, Owner, Runtime, Sandbox};
 use crate::ui::{self, Progress};
@@ -37,7 +37,11 @@ pub fn forgoes_sandbox() -> Result<bool> {
 impl Invocation {
     /// For commands that start nothing. In a lab that has never run, it is empty and leaves no file.
     pub fn ledger(&self) -> Result<Ledger> {
-        Ledger::open_or_empty(&self.lab.ledger_path())
+        let ledger = Ledger::open_or_empty(&self.lab.ledger_path())?;
+        if let Migration::Done { backup } = &ledger.migration {
+            ui::tell(&format!("Upgraded the ledger to this labctl's format; {} holds it as it was.", backup.display()));
+        }
+        Ok(ledger)
     }
 
     /// The batch that was named, or else the latest.
@@ -67,7 +71,7 @@ impl Invocation {
 
     pub fn choose(&self, draft: &Draft, named: Option<RuntimeKind>) -> Result<Choice> {
         // A ledger that is refused should be said before anything is fetched or warned of.
-        self.ledger()?;
+        self.ledger()?.require_present_format()?;
         let choice = batch::choose(&self.lab, runtimes, draft, named)?;
         choice.warning().inspect(|warning| ui::warn(warning));
         Ok(choice)

@@ -39,7 +39,8 @@ pub fn run(call: &Invocation, args: &Args) -> Result<Status> {
     let secrets = Secrets::read(&call.lab.worker_folder(&worker.id));
     let cancel = batch::cancel_on_signals(|_| {})?;
     let print = |service: &String| {
-        let request = LogRequest { service, last_lines: args.tail, follow: args.follow.then_some(&cancel) };
+        let request =
+            LogRequest { service, last_lines: args.tail, follow: args.follow.then_some(&cancel), timed_since: None };
         let printed = runtime.logs(&worker.id, &request, &mut secrets.hiding(Lines::new(service, width, call.json)));
         printed.inspect_err(|_| cancel.request())
     };

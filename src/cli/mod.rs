@@ -183,7 +183,7 @@ pub fn main() -> ExitCode {
         ui::report(&error);
         match error.kind() {
             Kind::BadInput => Status::BadInput as i32,
-            Kind::Broken => Status::Broken as i32,
+            Kind::Broken | Kind::Outage => Status::Broken as i32,
             Kind::Interrupted => Status::Interrupted as i32,
         }
     }) as u8)

@@ -29,7 +29,7 @@ pub fn run(call: &Invocation, args: &Args) -> Result<Status> {
         let ledger = call.ledger()?;
         let mut workers = views(call, &ledger, ledger.workers()?, args.watch)?;
         before.iter().for_each(|(then, earlier)| add_cpu_rates(&mut workers, earlier, then.elapsed()));
-        let (measured, batches) = (Instant::now(), batches(call, &ledger, &workers)?);
+        let (measured, batches) = (Instant::now(), batches(&ledger, &workers)?);
         let data = serde_json::json!({"batches": batches, "workers": workers});
         match (call.json, args.watch) {
             (true, true) => ui::print_json_line(&data),
@@ -68,7 +68,7 @@ pub fn views(
     workers: Vec<WorkerRecord>,
     with_usage: bool,
 ) -> Result<Vec<WorkerView>> {
-    let (runners, mut complaints) = (batch::live_runners(&call.lab, ledger)?, BTreeSet::new());
+    let (runners, mut complaints) = (batch::live_runners(ledger)?, BTreeSet::new());
     let (mut views, program) =
         (Vec::new(), std::env::current_exe().map_or_else(|_| "labctl".into(), |path| path.display().to_string()));
     for worker in workers {
@@ -153,10 +153,10 @@ fn add_cpu_rates(workers: &mut [WorkerView], earlier: &[WorkerView], elapsed: Du
     }
 }
 
-fn batches(call: &Invocation, ledger: &Ledger, workers: &[WorkerView]) -> Result<Vec<BatchView>> {
+fn batches(ledger: &Ledger, workers: &[WorkerView]) -> Result<Vec<BatchView>> {
     let mut views = Vec::new();
     for batch in ledger.unfinished_batches()? {
-        let batch::State { state, paused, trials, pids } = batch::State::of(&call.lab, ledger, &batch)?;
+        let batch::State { state, paused, trials, pids } = batch::State::of(ledger, &batch)?;
         if pids.is_empty()
             && views.iter().filter(|view: &&BatchView| view.pids.is_empty()).count() >= WAITING_BATCHES_SHOWN
         {

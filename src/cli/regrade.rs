@@ -4,7 +4,7 @@ use super::{Invocation, Status, show};
 use crate::batch::Draft;
 use crate::diagnostic::{Error, Result};
 use crate::ledger::{BatchKind, Ledger, Outcome};
-use crate::model::Verdict;
+use crate::model::{Cause, Verdict};
 use crate::ui::{self, Table};
 use std::collections::BTreeMap;
 
@@ -63,21 +63,28 @@ fn chosen(ledger: &Ledger, ids: &[String]) -> Result<Vec<Outcome>> {
     let mut outcomes: Vec<Outcome> = Vec::new();
     for id in ids.iter().chain(&latest) {
         let found = if show::is_batch(id) {
-            let mut all = ledger.outcomes_of_batch(&ledger.find_batch(id)?)?;
-            all.retain(|one| {
-                one.is_final
-                    && one.assignment.is_some()
-                    && ledger
-                        .saved_ending(&one.attempt)
-                        .is_ok_and(|ending| ending.is_some_and(|ending| ending.is_the_agents()))
-            });
-            all
+            let mut gradable = Vec::new();
+            for one in ledger.outcomes_of_batch(&ledger.find_batch(id)?)? {
+                if one.is_final && one.assignment.is_some() && one.work.is_some() && cut_off_by(ledger, &one)?.is_none()
+                {
+                    gradable.push(one);
+                }
+            }
+            gradable
         } else {
             vec![ledger.find_outcome(id)?]
         };
         for outcome in found {
             if outcome.assignment.is_none() {
                 return Err(Error::bad_input(format!("the attempt {} had no assignment", outcome.attempt)));
+            }
+            if let Some(cause) = cut_off_by(ledger, &outcome)? {
+                let message =
+                    format!("the attempt {} ended as `{cause}` before its agent had finished", outcome.attempt);
+                return Err(Error::bad_input(message).hint(format!(
+                    "unfinished work gets no verdict; `labctl up --from {}` opens it in a new worker",
+                    outcome.attempt
+                )));
             }
             if !outcomes.iter().any(|other| other.attempt == outcome.attempt) {
                 outcomes.push(outcome.with_work()?);
@@ -90,4 +97,9 @@ fn chosen(ledger: &Ledger, ids: &[String]) -> Result<Vec<Outcome>> {
         );
     }
     Ok(outcomes)
+}
+
+/// What ended the attempt's turn, if that was not the agent's own doing.
+fn cut_off_by(ledger: &Ledger, outcome: &Outcome) -> Result<Option<Cause>> {
+    Ok(ledger.ending(&outcome.attempt)?.filter(|ending| !ending.is_the_agents()))
 }

@@ -38,6 +38,7 @@ pub fn run(call: &Invocation, args: &Args) -> Result<Status> {
             Ok(())
         })?;
     }
+    rates.add_unfinished(&ledger, &filter)?;
     let (overall, rates) = (rates.overall(), rates.finish(args.k));
     match (call.json, args.rates) {
         (true, true) => ui::print_json(&rates),
@@ -69,11 +70,13 @@ pub fn run(call: &Invocation, args: &Args) -> Result<Status> {
     if is_bare && unfinished > 0 {
         ui::tell(&format!("Not ended yet: {}.", counted(unfinished, "trial")));
     }
-    match args.min_pass_rate.map(|least| gate(least, overall)) {
+    match args.min_pass_rate.map(|least| gate(least, overall.tally, overall.no_verdict)) {
         Some(Status::Done) if unjudged + unfinished > 0 => {
+            let lacking = unjudged + unfinished;
+            let bounds = overall.tally.bounds(lacking as u32).map(words::range).unwrap_or_default();
             ui::tell(&format!(
-                "The pass rate is high enough, but leaves out {} with no verdict.",
-                counted(unjudged + unfinished, "trial")
+                "The pass rate is high enough, but leaves out {} with no verdict; its bounds are {bounds}.",
+                counted(lacking, "trial")
             ));
             Ok(Status::done_if(false))
         }
@@ -97,11 +100,13 @@ fn lacking(ledger: &Ledger, filter: &Filter) -> Result<(usize, usize)> {
 }
 
 /// With nothing graded there is nothing to vouch for.
-pub fn gate(least: Share, tally: Tally) -> Status {
+pub fn gate(least: Share, tally: Tally, no_verdict: u32) -> Status {
+    let bounds =
+        tally.bounds(no_verdict).map(|bounds| format!(" It is {}.", words::bounds(bounds))).unwrap_or_default();
     match tally.graded {
         0 => ui::tell(&format!("No trial has a verdict, so the pass rate has not reached {least}.")),
         _ if least.is_reached_by(tally.rate()) => return Status::Done,
-        _ => ui::tell(&format!("The pass rate is {}, which is below {least}.", words::rate(tally))),
+        _ => ui::tell(&format!("The pass rate is {}, which is below {least}.{bounds}", words::rate(tally))),
     }
     Status::GateFailed
 }

@@ -49,7 +49,7 @@ pub fn run(call: &Invocation, args: &Args) -> Result<Status> {
     let Some(batch) = batch.filter(|batch| unfinished.contains(&batch.id)) else {
         // A runner may have died between its last result and its last removal.
         if !ledger.attempts_in_hand()?.is_empty() {
-            call.as_runner(|runner| runner.recover(None, &Default::default()))?;
+            call.as_runner(|runner| runner.recover(None))?;
         }
         ui::tell("No trials are left to run.");
         return Ok(Status::Done);
@@ -111,16 +111,15 @@ pub fn carry_on(
         }
     };
     context.is_unattended = true;
-    let stopped = runner.drain(&context, workers as usize, &mut stream)?;
+    let stopped = runner.drain(&mut context, workers as usize, &mut stream)?;
     let summary = runner.conclude(&context, stopped)?;
     stream();
-    context.halted().inspect(|reason| runner.observer.observe(Event::Problem(&Error::broken(*reason))));
     if !call.json {
         print_end(runner, &summary)?;
     }
     Ok(match context.policy.min_pass_rate {
         _ if runner.cancel.is_requested() => Status::Interrupted,
-        Some(least) if summary.is_complete() => super::results::gate(least, Tally::new(summary.pass, summary.fail)),
+        Some(least) if summary.is_complete() => super::results::gate(least, Tally::new(summary.pass, summary.fail), 0),
         _ => Status::done_if(summary.is_complete()),
     })
 }
@@ -133,12 +132,13 @@ fn print_end(runner: &Runner, summary: &Summary) -> Result<()> {
         outcomes.extend(is_short.then_some(outcome));
         Ok(())
     })?;
+    rates.add_unfinished(runner.ledger, &Filter::of_batch(&summary.batch))?;
     ui::tell("");
     if !outcomes.is_empty() {
         ui::results::table(&outcomes);
         ui::print("");
     }
-    if rates.overall().graded > 1 {
+    if rates.overall().tally.graded > 1 {
         ui::rates::table(&rates.finish(report::DEFAULT_K));
         ui::print("");
     }
@@ -155,8 +155,7 @@ fn print_end(runner: &Runner, summary: &Summary) -> Result<()> {
 fn hand_over(call: &Invocation, runner: &Runner, context: &Context, workers: u32) -> Result<Status> {
     let (batch, path) = (&context.batch, call.lab.batch_log(&context.batch));
     let log = File::options().create(true).append(true).open(&path).doing(format!("create {}", path.display()))?;
-    let (start, earlier) =
-        (log.metadata().map_or(0, |file| file.len() as usize), runners_of(&call.lab, runner.ledger, batch)?);
+    let (start, earlier) = (log.metadata().map_or(0, |file| file.len() as usize), runners_of(runner.ledger, batch)?);
     let last_event = runner.ledger.last_event(batch)?.map(|event| event.id);
     let resume = Command::new(std::env::current_exe().doing("find labctl's own program")?)
         .args(["resume", batch.as_ref(), "--lab"])
@@ -168,9 +167,8 @@ fn hand_over(call: &Invocation, runner: &Runner, context: &Context, workers: u32
     let started = Instant::now();
     let pid = loop {
         let is_over = has_ended.is_requested();
-        let new = runners_of(&call.lab, runner.ledger, batch)?
-            .into_iter()
-            .find(|one| !earlier.iter().any(|other| other.id == one.id));
+        let new =
+            runners_of(runner.ledger, batch)?.into_iter().find(|one| !earlier.iter().any(|other| other.id == one.id));
         if new.is_some() || (is_over && runner.ledger.last_event(batch)?.map(|event| event.id) != last_event) {
             break new.map(|runner| runner.pid);
         }

@@ -31,7 +31,7 @@ pub struct Args {
     agent: AgentFlags,
     #[command(flatten)]
     limits: Limits,
-    /// How often a trial is tried again after a fault of the infrastructure [default: 2]
+    /// How often a trial is tried again after a fault of the infrastructure or the provider [default: 2]
     #[arg(long, value_name = "N", help_heading = "Unattended")]
     retries: Option<u32>,
     /// Start nothing after this time, such as 07:00 or 8h
@@ -101,7 +101,7 @@ struct AgentFlags {
     /// Turns for each agent; after a failed one it is told the failed criteria [default: 1]
     #[arg(long, value_name = "N")]
     rounds: Option<u32>,
-    /// Pass each agent's notes on to the others that are working
+    /// Pass each agent's notes on to the others of its variant that are working
     #[arg(long)]
     share_notes: bool,
 }

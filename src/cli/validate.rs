@@ -24,8 +24,8 @@ pub fn run(call: &Invocation, args: Args) -> Result<Status> {
     let (choice, workers) = (call.choose(&draft, call.named_runtime(&plan, &draft)?)?, draft.settings.workers);
     let proofs = call.as_runner(|runner| {
         runner.tidy(&*runner.runtime(choice.kind))?;
-        let context = runner.create(draft, choice)?;
-        runner.drain(&context, workers as usize, &mut || {})?;
+        let mut context = runner.create(draft, choice)?;
+        runner.drain(&mut context, workers as usize, &mut || {})?;
         runner.cancel.check().and_then(|()| Proof::all(&context))
     })?;
 

@@ -20,7 +20,7 @@ pub use store::Store;
 
 use crate::diagnostic::{Context, Error, Result};
 use crate::files::FileSet;
-use crate::model::{BatchId, RunnerId, WorkerId};
+use crate::model::{BatchId, WorkerId};
 use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::DirBuilderExt;
@@ -62,14 +62,14 @@ impl Lab {
         Store::new(self.state().join("store"))
     }
 
-    /// A runner holds a lock on this file for as long as it lives.
-    pub fn runner_lock(&self, runner: &RunnerId) -> PathBuf {
-        self.state().join("runners").join(runner.as_ref())
-    }
-
     /// What a detached runner prints.
     pub fn batch_log(&self, batch: &BatchId) -> PathBuf {
         self.state().join(format!("{batch}.log"))
+    }
+
+    /// Holds what the latest control of these checks on `work` printed.
+    pub fn control_folder(&self, checks_digest: &str, work: &str) -> PathBuf {
+        self.state().join("controls").join(checks_digest).join(work)
     }
 
     pub fn workers_folder(&self) -> PathBuf {

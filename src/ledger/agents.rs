@@ -1,10 +1,10 @@
 //! What agents spent, asked for and were told.
 
 use super::events::{self, EventKind};
-use super::gradings::{self, GradingKind};
-use super::{Claim, Ledger};
+use super::{Claim, GradingKind, Ledger, NewRuling, Stage, rulings, stages};
 use crate::diagnostic::Result;
-use crate::model::{AttemptId, BatchId, Grade, Report, Tokens, now};
+use crate::model::{AttemptId, BatchId, Report, Tokens, now};
+use crate::outcome::Evidence;
 use serde::Serialize;
 
 /// Like requests through a worker's gateway or to its documentation.
@@ -83,13 +83,13 @@ impl Ledger {
         )
     }
 
-    /// Keeps a failed round's verdict, and opens the agent's turn again.
-    pub fn begin_round(&self, claim: &Claim, grade: &Grade) -> Result<()> {
+    /// Keeps a failed round's ruling, and opens the agent's next turn with the evidence `next`.
+    pub fn begin_round(&self, claim: &Claim, failed: &NewRuling, next: &Evidence) -> Result<()> {
         self.write_as(claim, |transaction| {
-            gradings::insert(transaction, &claim.attempt, GradingKind::Round, Some(&claim.batch), grade)?;
+            rulings::insert(transaction, &claim.attempt, GradingKind::Round, &claim.batch, failed)?;
             transaction
-                .execute("UPDATE attempts SET ending = NULL, saved_entries = NULL WHERE id = ?", [&claim.attempt])
-                .map(drop)
+                .execute("UPDATE attempts SET ending = NULL, saved_entries = NULL WHERE id = ?", [&claim.attempt])?;
+            stages::enter(transaction, &claim.attempt, Stage::Feedback, next)
         })
     }
 
@@ -120,11 +120,12 @@ impl Ledger {
         })
     }
 
-    /// The id, author and text of each note in the attempt's batch that has been posted during it and not passed on to it.
+    /// The id, author and text of each note in the attempt's batch and variant that has been posted during it and not passed on to it.
     pub fn unheard_notes(&self, attempt: &AttemptId) -> Result<Vec<(i64, String, String)>> {
         let sql = "SELECT note.id, note.attempt, note.text FROM attempts AS own JOIN trials AS own_trial ON own_trial.id = own.trial
                    JOIN messages AS note ON note.sender = 'agent' AND note.attempt != own.id AND note.at >= own.started_at
                    JOIN attempts AS author ON author.id = note.attempt JOIN trials ON trials.id = author.trial AND trials.batch = own_trial.batch
+                   AND trials.variant = own_trial.variant
                    WHERE own.id = ? AND NOT EXISTS (SELECT 1 FROM messages WHERE attempt = own.id AND sender = note.attempt AND mark = CAST(note.id AS TEXT))
                    ORDER BY note.id";
         self.query(sql, [attempt], |row| row.try_into())
@@ -137,17 +138,8 @@ impl Ledger {
         })
     }
 
-    /// A pause only gets longer.
+    /// Records when the last of the batch's spent quotas is renewed.
     pub fn pause_until(&self, batch: &BatchId, time: &str) -> Result<()> {
         self.execute("UPDATE batches SET paused_until = max(coalesce(paused_until, ''), ?) WHERE id = ?", (time, batch))
-    }
-
-    /// When the batch's quota is renewed, if that is still to come.
-    pub fn paused_until(&self, batch: &BatchId) -> Result<Option<String>> {
-        Ok(self
-            .query("SELECT paused_until FROM batches WHERE id = ? AND paused_until > ?", (batch, now()), |row| {
-                row.get(0)
-            })?
-            .pop())
     }
 }

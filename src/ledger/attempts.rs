@@ -34,11 +34,6 @@ pub struct ServiceUsage {
 }
 
 impl Ledger {
-    /// Ends the attempt's current phase and begins `next`, if there is one.
-    pub fn enter(&self, claim: &Claim, next: Option<Phase>) -> Result<()> {
-        self.write_as(claim, |transaction| enter(transaction, &claim.attempt, next))
-    }
-
     /// Each phase that the attempt has begun, in order, with its seconds once it is over.
     pub fn phases(&self, attempt: &AttemptId) -> Result<Vec<(Phase, Option<f64>)>> {
         self.query(
@@ -73,12 +68,6 @@ impl Ledger {
                 )
                 .map(drop)
         })
-    }
-
-    /// Records how the agent's turn ended. The first ending stands, and is returned.
-    pub fn record_ending(&self, claim: &Claim, ending: Cause) -> Result<Cause> {
-        let sql = "UPDATE attempts SET ending = coalesce(ending, ?) WHERE id = ? RETURNING ending";
-        self.write_as(claim, |transaction| transaction.query_row(sql, (ending, &claim.attempt), |row| row.get(0)))
     }
 
     pub fn record_usage(&self, claim: &Claim, usage: &[ServiceUsage]) -> Result<()> {
@@ -127,10 +116,15 @@ impl Ledger {
         })?
     }
 
-    /// How the agent's turn ended, if it has and its work is saved.
-    pub fn saved_ending(&self, attempt: &AttemptId) -> Result<Option<Cause>> {
-        let sql = "SELECT ending FROM attempts WHERE id = ? AND ending NOT NULL AND saved_entries NOT NULL AND freed_at IS NULL";
-        Ok(self.query(sql, [attempt], |row| row.get(0))?.pop())
+    /// Whether the work of the attempt's latest turn is saved, and has not been deleted since.
+    pub fn is_saved(&self, attempt: &AttemptId) -> Result<bool> {
+        let sql = "SELECT 1 FROM attempts WHERE id = ? AND saved_entries NOT NULL AND freed_at IS NULL";
+        self.read(|connection| connection.prepare_cached(sql)?.exists([attempt]))
+    }
+
+    /// How the agent's turn ended, or else why the attempt has no verdict.
+    pub fn ending(&self, attempt: &AttemptId) -> Result<Option<Cause>> {
+        Ok(self.query("SELECT ending FROM attempts WHERE id = ?", [attempt], |row| row.get(0))?.pop().flatten())
     }
 
     /// The attempts at the same trial whose work is saved, newest first, with how their turns ended.
@@ -143,7 +137,7 @@ impl Ledger {
     /// Carries an agent's finished turn over to the attempt that only grades it.
     pub fn inherit_turn(&self, claim: &Claim, earlier: &AttemptId) -> Result<()> {
         self.write_as(claim, |transaction| {
-            const TURN: &str = "ending, prompt, limits, host, agent_status, agent_seconds";
+            const TURN: &str = "prompt, limits, host, agent_status, agent_seconds";
             transaction.execute(&format!("UPDATE attempts SET ({TURN}) = (SELECT {TURN} FROM attempts WHERE id = ?) WHERE id = ?"), (earlier, &claim.attempt))?;
             for copy in [
                 "usage SELECT ?, service, peak_memory, cpu_seconds, network_bytes, disk_bytes, out_of_memory, restarts FROM usage",
@@ -190,10 +184,18 @@ impl Ledger {
     }
 }
 
-pub(super) fn enter(transaction: &Transaction, attempt: &AttemptId, next: Option<Phase>) -> rusqlite::Result<()> {
-    let close = "UPDATE phases SET seconds = round(unixepoch(?, 'subsec') - unixepoch(started_at, 'subsec'), 3) WHERE attempt = ? AND seconds IS NULL";
-    transaction.execute(close, (now(), attempt))?;
-    next.map_or(Ok(()), |next| {
-        transaction.execute("INSERT INTO phases VALUES (?, ?, ?, NULL)", (attempt, next, now())).map(drop)
-    })
+/// Ends the attempt's present phase and begins `next`, unless that is the same.
+pub(super) fn begin_phase(transaction: &Transaction, attempt: &AttemptId, next: Phase) -> rusqlite::Result<()> {
+    let sql = "SELECT 1 FROM phases WHERE attempt = ? AND name = ? AND seconds IS NULL";
+    if transaction.prepare_cached(sql)?.exists((attempt, next))? {
+        return Ok(());
+    }
+    end_phase(transaction, attempt)?;
+    transaction.execute("INSERT INTO phases VALUES (?, ?, ?, NULL)", (attempt, next, now())).map(drop)
+}
+
+pub(super) fn end_phase(transaction: &Transaction, attempt: &AttemptId) -> rusqlite::Result<()> {
+    let sql = "UPDATE phases SET seconds = round(unixepoch(?, 'subsec') - unixepoch(started_at, 'subsec'), 3)
+               WHERE attempt = ? AND seconds IS NULL";
+    transaction.execute(sql, (now(), attempt)).map(drop)
 }

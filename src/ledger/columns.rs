@@ -1,7 +1,8 @@
 //! How labctl's types are written in columns.
 
-use super::{BatchKind, EventKind, GradingKind, Phase, Role, Stop, WorkerState};
+use super::{BatchKind, EventKind, GradingKind, Phase, Role, Stage, Stop, WorkerState};
 use crate::model::{AttemptId, BatchId, Cause, LabId, RunnerId, RuntimeKind, TrialId, Verdict, WorkerId};
+use crate::outcome::{ControlWork, Rule};
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, ValueRef};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -23,7 +24,7 @@ macro_rules! as_text {
 }
 
 as_text!(|text: &str| Ok(text.to_owned().into()); LabId, BatchId, TrialId, AttemptId, WorkerId, RunnerId);
-as_text!(|text: &str| text.parse().map_err(FromSqlError::other); Verdict, Cause, RuntimeKind, BatchKind, GradingKind, Role, WorkerState, EventKind, Phase, Stop);
+as_text!(|text: &str| text.parse().map_err(FromSqlError::other); Verdict, Cause, RuntimeKind, BatchKind, GradingKind, Role, WorkerState, EventKind, Phase, Stop, Stage, Rule, ControlWork);
 
 pub struct Json<T>(pub T);
 

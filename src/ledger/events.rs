@@ -24,6 +24,7 @@ pub enum EventKind {
     Forward,
     Message,
     Feedback,
+    Ruling,
     Pause,
     Continue,
     Cancel,

@@ -12,6 +12,10 @@ use serde::Serialize;
 pub enum GradingKind {
     /// Of work that its agent went on with.
     Round,
+    /// One that was repeated in a new worker, and does not count.
+    Repeated,
+    /// Of the checks that once graded the work live, on its saved files. It does not count.
+    Control,
     Checks,
     Regrade,
     Override,
@@ -47,7 +51,7 @@ impl Ledger {
         batch: Option<&BatchId>,
         grade: &Grade,
     ) -> Result<()> {
-        self.write(|transaction| insert(transaction, attempt, kind, batch, grade))
+        self.write(|transaction| insert(transaction, attempt, kind, batch, grade).map(drop))
     }
 
     pub fn regraded(&self) -> Result<Vec<Regraded>> {
@@ -62,7 +66,7 @@ impl Ledger {
         })
     }
 
-    pub(super) fn gradings(&self, attempt: &AttemptId) -> Result<Vec<GradingRecord>> {
+    pub fn gradings(&self, attempt: &AttemptId) -> Result<Vec<GradingRecord>> {
         let sql =
             "SELECT id, kind, batch, verdict, cause, reason, graded_at FROM gradings WHERE attempt = ? ORDER BY id";
         let rows = self.query(sql, [attempt], |row| row.try_into())?.into_iter();
@@ -84,13 +88,14 @@ impl Ledger {
     }
 }
 
+/// Returns the new grading's id.
 pub(super) fn insert(
     transaction: &Transaction,
     attempt: &AttemptId,
     kind: GradingKind,
     batch: Option<&BatchId>,
     grade: &Grade,
-) -> rusqlite::Result<()> {
+) -> rusqlite::Result<i64> {
     let values = (attempt, kind, batch, grade.verdict, grade.cause, &grade.reason, now());
     transaction.execute("INSERT INTO gradings VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", values)?;
     let grading = transaction.last_insert_rowid();
@@ -98,5 +103,5 @@ pub(super) fn insert(
     for (position, Criterion { name, passed, skipped, evidence }) in (1..).zip(&grade.criteria) {
         insert.execute((grading, position, name, passed, skipped, evidence))?;
     }
-    Ok(())
+    Ok(grading)
 }

@@ -4,27 +4,35 @@ mod agents;
 mod attempts;
 mod batches;
 mod columns;
+mod controls;
 mod events;
 mod filter;
 mod findings;
 mod gradings;
+mod migrations;
 mod overview;
 mod queue;
 mod results;
+mod rulings;
 mod runners;
+mod stages;
 mod workers;
 
 pub use agents::{Message, Request};
 pub use attempts::{Phase, ServiceUsage};
 pub use batches::{Batch, BatchKind, Stop, Trial};
+pub use controls::NewControl;
 pub use events::{EventKind, EventRecord};
 pub use filter::Filter;
 pub use findings::Finding;
 pub use gradings::{GradingKind, GradingRecord, Regraded};
+pub use migrations::Migration;
 pub use overview::{Count, Denial, OpenAttempt, Peak, Stretch};
-pub use queue::{Claim, Next, Progress};
+pub use queue::{Claim, ConditionName, Progress};
 pub use results::{AttemptDetail, LATEST, Outcome};
+pub use rulings::{NewRuling, RulingRecord};
 pub use runners::RunnerRecord;
+pub use stages::Stage;
 pub use workers::{NewWorker, Role, WorkerRecord, WorkerState};
 
 use crate::diagnostic::{Context, Error, Result};
@@ -34,14 +42,12 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-const VERSION: i32 = 1;
-/// "LABC", which tells a ledger from other SQLite files.
-const APPLICATION_ID: i32 = 0x4c41_4243;
 const PATIENCE: Duration = Duration::from_secs(60);
 
 pub struct Ledger {
     connection: Mutex<Connection>,
     path: PathBuf,
+    pub migration: Migration,
 }
 
 impl Ledger {
@@ -64,36 +70,14 @@ impl Ledger {
     fn from_connection(connection: Connection, path: &Path) -> Result<Self> {
         connection.busy_timeout(PATIENCE).doing("open the ledger")?;
         connection.set_prepared_statement_cache_capacity(64);
-        let ledger = Self { connection: Mutex::new(connection), path: path.into() };
-        let version = ledger.check_format()?;
+        let mut ledger =
+            Self { connection: Mutex::new(connection), path: path.into(), migration: Migration::NotNeeded };
+        let format = ledger.check_format()?;
         ledger.read(configure)?;
-        if version < VERSION {
-            ledger.write(|transaction| {
-                // Another process may have got here first.
-                if format_of(transaction)?.1 == 0 {
-                    transaction.execute_batch(include_str!("schema.sql"))?;
-                    transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
-                    transaction.pragma_update(None, "user_version", VERSION)?;
-                }
-                Ok(())
-            })?;
+        if format < migrations::FORMAT {
+            ledger.migration = ledger.migrate()?;
         }
         Ok(ledger)
-    }
-
-    fn check_format(&self) -> Result<i32> {
-        let path = self.path.display();
-        match self.read(format_of)? {
-            (0, 0, 0) => Ok(0),
-            (APPLICATION_ID, version, _) if version <= VERSION => Ok(version),
-            (APPLICATION_ID, version, _) => {
-                let message =
-                    format!("the ledger {path} has format {version}, newer than the {VERSION} that this labctl reads");
-                Err(Error::bad_input(message).hint("upgrade labctl; the ledger has not been changed"))
-            }
-            _ => Err(Error::bad_input(format!("{path} is not a labctl ledger"))
-                .hint("move it away, and labctl starts a new one")),
-        }
     }
 
     /// The id that marks this lab's workers. A copy of a lab gets its own; a moved lab keeps it.
@@ -178,12 +162,6 @@ fn rows<T>(
     convert: impl FnMut(&Row) -> rusqlite::Result<T>,
 ) -> rusqlite::Result<Vec<T>> {
     connection.prepare_cached(sql)?.query_map(parameters, convert)?.collect()
-}
-
-/// The application id, the format version and the number of things in the schema.
-fn format_of(connection: &Connection) -> rusqlite::Result<(i32, i32, i64)> {
-    let sql = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, pragma_user_version";
-    connection.query_row(sql, [], |row| row.try_into())
 }
 
 fn configure(connection: &Connection) -> rusqlite::Result<()> {

@@ -1,7 +1,7 @@
 //! Reads what became of attempts.
 
 use super::columns::Json;
-use super::{EventRecord, Finding, GradingRecord, Ledger, Message, Request, ServiceUsage};
+use super::{EventRecord, Finding, GradingRecord, Ledger, Message, Request, RulingRecord, ServiceUsage};
 use crate::diagnostic::{Error, Result};
 use crate::model::{
     AttemptId, BatchId, Cause, Criterion, Limits, Pins, Report, RuntimeKind, TrialId, Verdict, WorkerId,
@@ -63,6 +63,7 @@ pub struct AttemptDetail {
     pub limits: Option<BTreeMap<String, Limits>>,
     pub host: Option<String>,
     pub pins: Pins,
+    pub ruling: Option<RulingRecord>,
     pub gradings: Vec<GradingRecord>,
     /// Seconds in each phase.
     pub phases: serde_json::Map<String, serde_json::Value>,
@@ -74,7 +75,7 @@ pub struct AttemptDetail {
 
 impl Outcome {
     pub fn failed_criteria(&self) -> impl Iterator<Item = &str> {
-        self.criteria.iter().filter(|one| !one.passed && !one.skipped).map(|one| one.name.as_str())
+        self.criteria.iter().filter(|one| one.has_failed()).map(|one| one.name.as_str())
     }
 
     pub fn with_work(self) -> Result<Self> {
@@ -149,6 +150,7 @@ impl Ledger {
             limits,
             host,
             pins: self.pins(&outcome.batch)?,
+            ruling: self.ruling(attempt)?,
             gradings: self.gradings(attempt)?,
             phases: self
                 .phases(attempt)?

@@ -1,6 +1,7 @@
 //! The labctl processes that are driving workers.
 
 use super::Ledger;
+use super::migrations::FORMAT;
 use crate::diagnostic::Result;
 use crate::model::{BatchId, RunnerId, from_now, now};
 use std::time::Duration;
@@ -20,9 +21,10 @@ pub struct RunnerRecord {
 impl Ledger {
     /// Records a runner, or renews its lease on all that it holds.
     pub fn heartbeat(&self, runner: &RunnerId, lease: Duration) -> Result<()> {
-        let sql = "INSERT INTO runners (id, pid, started_at, heartbeat_at, lease_ends_at) VALUES (?1, ?2, ?3, ?3, ?4)
+        let sql = "INSERT INTO runners (id, pid, started_at, heartbeat_at, lease_ends_at, format)
+                   VALUES (?1, ?2, ?3, ?3, ?4, ?5)
                    ON CONFLICT DO UPDATE SET heartbeat_at = ?3, lease_ends_at = ?4";
-        self.execute(sql, (runner, std::process::id(), now(), from_now(lease)))
+        self.execute(sql, (runner, std::process::id(), now(), from_now(lease), FORMAT))
     }
 
     pub fn record_draining(&self, runner: &RunnerId, batch: &BatchId, paused: Option<&str>) -> Result<()> {

@@ -1,9 +1,11 @@
 //! Which workers exist, so that any later process can find them.
 
 use super::columns::Json;
-use super::{Claim, Ledger, rows};
+use super::{Claim, Ledger, Stage, rows, stages};
 use crate::diagnostic::{Error, Result};
 use crate::model::{AttemptId, BatchId, RunnerId, RuntimeKind, Site, WorkerId, now};
+use crate::outcome::Evidence;
+use rusqlite::Params;
 use serde::Serialize;
 use std::collections::BTreeSet;
 
@@ -13,6 +15,7 @@ use std::collections::BTreeSet;
 pub enum Role {
     Agent,
     Grader,
+    Control,
     Preflight,
 }
 
@@ -102,8 +105,10 @@ impl Ledger {
     }
 
     /// Leaves a worker and its attempt to the operator, so that no clean-up touches them.
-    pub fn release(&self, claim: &Claim, worker: &WorkerId, state: WorkerState) -> Result<()> {
+    pub fn release(&self, claim: &Claim, worker: &WorkerId, stage: Stage, evidence: &Evidence) -> Result<()> {
+        let state = if stage == Stage::Unsaved { WorkerState::Unsaved } else { WorkerState::Held };
         self.write_as(claim, |transaction| {
+            stages::enter(transaction, &claim.attempt, stage, evidence)?;
             transaction.execute("UPDATE workers SET state = ?, runner = NULL WHERE id = ?", (state, worker))?;
             transaction.execute("UPDATE attempts SET runner = NULL WHERE id = ?", [&claim.attempt]).map(drop)
         })
@@ -111,11 +116,22 @@ impl Ledger {
 
     /// Every worker that has not been removed, by number.
     pub fn workers(&self) -> Result<Vec<WorkerRecord>> {
-        let sql = "SELECT workers.id, workers.batch, attempt, workers.runner, number, role, workers.stack, assignment, runtime, workers.state, site, created_at
-                   FROM workers JOIN batches ON batches.id = workers.batch
-                   LEFT JOIN attempts ON attempts.id = attempt LEFT JOIN trials ON trials.id = trial
-                   WHERE removed_at IS NULL ORDER BY number NULLS LAST, workers.rowid";
-        self.query(sql, [], |row| {
+        self.live_workers("", [])
+    }
+
+    pub fn live_workers_of(&self, attempt: &AttemptId) -> Result<Vec<WorkerRecord>> {
+        self.live_workers("AND attempt = ?", [attempt])
+    }
+
+    fn live_workers(&self, condition: &'static str, parameters: impl Params) -> Result<Vec<WorkerRecord>> {
+        let sql = format!(
+            "SELECT workers.id, workers.batch, attempt, workers.runner, number, role, workers.stack, assignment, runtime,
+                 workers.state, site, created_at
+             FROM workers JOIN batches ON batches.id = workers.batch
+             LEFT JOIN attempts ON attempts.id = attempt LEFT JOIN trials ON trials.id = trial
+             WHERE removed_at IS NULL {condition} ORDER BY number NULLS LAST, workers.rowid"
+        );
+        self.query(&sql, parameters, |row| {
             let (id, batch, attempt, runner, number, role, stack, assignment, runtime, state, Json(site), created_at) =
                 row.try_into()?;
             Ok(WorkerRecord {
@@ -139,11 +155,11 @@ impl Ledger {
         self.query("SELECT id FROM workers WHERE attempt = ? ORDER BY rowid", [attempt], |row| row.get(0))
     }
 
-    /// The variant and assignment of the batch's latest worker that got ready.
-    pub fn proven_condition(&self, batch: &BatchId) -> Result<Option<(String, Option<String>)>> {
-        let sql = "SELECT variant, assignment FROM workers JOIN attempts ON attempts.id = attempt JOIN trials ON trials.id = trial
-                   WHERE workers.batch = ? AND site NOT NULL ORDER BY workers.rowid DESC LIMIT 1";
-        Ok(self.query(sql, [batch], |row| row.try_into())?.pop())
+    /// Whether a worker of this stack has ever got ready for one of the variant's trials.
+    pub fn has_ever_started(&self, batch: &BatchId, variant: &str, stack: &str) -> Result<bool> {
+        let sql = "SELECT 1 FROM trials JOIN attempts ON trial = trials.id JOIN workers ON attempt = attempts.id
+                   WHERE trials.batch = ? AND variant = ? AND trials.stack = ? AND site NOT NULL";
+        self.read(|connection| connection.prepare_cached(sql)?.exists((batch, variant, stack)))
     }
 
     /// The worker that an operator means by a number or an id.

@@ -8,7 +8,6 @@ mod id;
 mod money;
 mod outcome;
 mod quantity;
-mod waits;
 
 pub use cancel::Cancel;
 pub use counted::Counted;
@@ -18,7 +17,6 @@ pub use id::{AttemptId, BatchId, LabId, RunnerId, TrialId, WorkerId, random_hex}
 pub use money::{Dollars, Prices, Report, Tokens};
 pub use outcome::{Cause, Criterion, Grade, Verdict};
 pub use quantity::{Share, Size, Span};
-pub use waits::Waits;
 
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;

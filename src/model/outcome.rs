@@ -1,10 +1,12 @@
 //! How an attempt turned out.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
 
 /// What the checks said.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Display, EnumString, clap::ValueEnum)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display, EnumString, clap::ValueEnum,
+)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Verdict {
@@ -14,7 +16,9 @@ pub enum Verdict {
 }
 
 /// How the attempt ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Display, EnumString, clap::ValueEnum)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display, EnumString, clap::ValueEnum,
+)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Cause {
@@ -48,7 +52,7 @@ impl Cause {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Criterion {
     pub name: String,
     pub passed: bool,
@@ -67,21 +71,14 @@ pub struct Grade {
     pub criteria: Vec<Criterion>,
 }
 
+impl Criterion {
+    pub fn has_failed(&self) -> bool {
+        !self.passed && !self.skipped
+    }
+}
+
 impl Grade {
-    pub fn missing(cause: Cause, reason: impl Into<String>) -> Self {
-        Self { verdict: Verdict::None, cause: Some(cause), reason: Some(reason.into()), criteria: Vec::new() }
-    }
-
-    /// The grade that `criteria` earn when they are all there is to judge.
-    pub fn of(criteria: Vec<Criterion>) -> Self {
-        if criteria.iter().all(|criterion| criterion.skipped) {
-            return Self { criteria, ..Self::missing(Cause::CheckError, "the checks judged nothing") };
-        }
-        let passed = criteria.iter().all(|criterion| criterion.passed || criterion.skipped);
-        Self { verdict: if passed { Verdict::Pass } else { Verdict::Fail }, cause: None, reason: None, criteria }
-    }
-
     pub fn failed_criteria(&self) -> impl Iterator<Item = &str> {
-        self.criteria.iter().filter(|one| !one.passed && !one.skipped).map(|one| one.name.as_str())
+        self.criteria.iter().filter(|one| one.has_failed()).map(|one| one.name.as_str())
     }
 }

@@ -2,7 +2,8 @@
 
 use super::inputs::{self, Difference, Values};
 use super::rates::{Figures, Sample, is_graded};
-use super::statistics::{self, Estimate, Stratum, Tally};
+use super::sensitivity;
+use super::statistics::{self, Bounds, Estimate, Stratum, Tally};
 use crate::diagnostic::{Error, Result};
 use crate::lab::Lab;
 use crate::ledger::{Count, Filter, Ledger};
@@ -24,8 +25,9 @@ pub struct Side {
     pub variant: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Conclusion {
     Better,
     Worse,
@@ -49,6 +51,9 @@ pub struct Contrast {
     pub criterion: Option<String>,
     pub a: Tally,
     pub b: Tally,
+    /// Only an assignment has them.
+    pub a_bounds: Option<Bounds>,
+    pub b_bounds: Option<Bounds>,
     /// `None` when one side has no such thing.
     pub difference: Option<Estimate>,
 }
@@ -78,6 +83,19 @@ struct Gathered {
     overrides: usize,
 }
 
+impl Conclusion {
+    pub(super) fn of(strata: &[Stratum]) -> Self {
+        let difference = statistics::difference(strata);
+        if statistics::exact_test(strata) < SIGNIFICANT {
+            if difference.value > 0.0 { Self::Better } else { Self::Worse }
+        } else if difference.low > -SMALLEST_GAP && difference.high < SMALLEST_GAP {
+            Self::Alike
+        } else {
+            Self::TooFew
+        }
+    }
+}
+
 impl Side {
     /// Reads a variant of `batch`, a batch's id, or `BATCH/VARIANT`.
     pub fn find(ledger: &Ledger, given: &str, batch: Option<&BatchId>) -> Result<Self> {
@@ -101,7 +119,8 @@ impl Side {
 
     fn gather(&self, ledger: &Ledger, assignments: &[String]) -> Result<Gathered> {
         let mut all = Gathered::default();
-        ledger.each_outcome(&Filter { assignments: assignments.into(), ..self.filter() }, |outcome| {
+        let filter = Filter { assignments: assignments.into(), ..self.filter() };
+        ledger.each_outcome(&filter, |outcome| {
             let Some(assignment) = &outcome.assignment else { return Ok(()) };
             all.samples.entry(assignment.clone()).or_default().add(&outcome);
             all.overrides += usize::from(outcome.is_final && outcome.overridden);
@@ -110,6 +129,11 @@ impl Side {
             }
             Ok(())
         })?;
+        for count in ledger.counts(&self.batch)? {
+            if count.unfinished > 0 && filter.admits_condition(&self.batch, Some(&count.assignment), &count.variant) {
+                all.samples.entry(count.assignment).or_default().no_verdict += count.unfinished;
+            }
+        }
         Ok(all)
     }
 
@@ -151,7 +175,7 @@ impl Comparison {
             |side: &Gathered, name: &String| side.samples.get(name).map(|sample| sample.tally).unwrap_or_default();
         let names: BTreeSet<&String> = first.samples.keys().chain(second.samples.keys()).collect();
         let (shared, one_sided): (Vec<&String>, Vec<&String>) =
-            names.into_iter().partition(|name| tally(&first, name).graded > 0 && tally(&second, name).graded > 0);
+            names.iter().partition(|name| tally(&first, name).graded > 0 && tally(&second, name).graded > 0);
         if shared.is_empty() {
             return Err(Error::bad_input(format!(
                 "`{}` and `{}` have verdicts for no assignment in common",
@@ -180,14 +204,25 @@ impl Comparison {
             one_sided.iter().map(|name| format!("`{name}` is left out, since only one side has verdicts for it")),
         );
 
+        let conclusion = Conclusion::of(&strata);
+        let samples =
+            |name: &&String| [&first, &second].map(|side| side.samples.get(*name).cloned().unwrap_or_default());
+        let pairs: Vec<[Sample; 2]> = names.iter().map(samples).collect();
+        warnings.extend(sensitivity::warnings([&a.name, &b.name], &pairs, conclusion));
+
+        let by_assignment = |name: &&String| {
+            let [a, b] = samples(name);
+            let (a_bounds, b_bounds) = (a.tally.bounds(a.no_verdict), b.tally.bounds(b.no_verdict));
+            Contrast { a_bounds, b_bounds, ..contrast(name, None, [a.tally, b.tally]) }
+        };
         let measure = |side: Side, all: &Gathered| Measured {
             side,
             figures: shared.iter().fold(Sample::default(), |sum, name| sum.plus(&all.samples[*name])).figures(),
         };
         let (a, b) = (measure(a, &first), measure(b, &second));
-        let (conclusion, trials_needed, text) = conclude(&a, &b, &strata, difference, p_value);
+        let (trials_needed, text) = explain(conclusion, &a, &b, &strata, difference);
         Ok(Self {
-            assignments: shared.iter().zip(&strata).map(|(name, stratum)| contrast(name, None, *stratum)).collect(),
+            assignments: shared.iter().map(by_assignment).collect(),
             criteria: changed_criteria(&first, &second, &shared),
             a,
             b,
@@ -204,7 +239,15 @@ impl Comparison {
 
 fn contrast(assignment: &str, criterion: Option<&String>, [a, b]: Stratum) -> Contrast {
     let difference = (a.graded > 0 && b.graded > 0).then(|| statistics::difference(&[[a, b]]));
-    Contrast { assignment: assignment.into(), criterion: criterion.cloned(), a, b, difference }
+    Contrast {
+        assignment: assignment.into(),
+        criterion: criterion.cloned(),
+        a,
+        b,
+        a_bounds: None,
+        b_bounds: None,
+        difference,
+    }
 }
 
 fn changed_criteria(first: &Gathered, second: &Gathered, assignments: &[&String]) -> Vec<Contrast> {
@@ -226,28 +269,24 @@ fn changed_criteria(first: &Gathered, second: &Gathered, assignments: &[&String]
     changed
 }
 
-fn conclude(
+/// The trials that each side would need, if there are too few, and the conclusion in a sentence.
+fn explain(
+    conclusion: Conclusion,
     a: &Measured,
     b: &Measured,
     strata: &[Stratum],
     difference: Estimate,
-    p_value: f64,
-) -> (Conclusion, Option<u32>, String) {
+) -> (Option<u32>, String) {
     let (first, second, points) = (&a.side.name, &b.side.name, |share: f64| (share.abs() * 100.0).round());
-    if p_value < SIGNIFICANT {
-        let (conclusion, word) =
-            if difference.value > 0.0 { (Conclusion::Better, "more") } else { (Conclusion::Worse, "less") };
+    if matches!(conclusion, Conclusion::Better | Conclusion::Worse) {
+        let word = if conclusion == Conclusion::Better { "more" } else { "less" };
         let text =
             format!("`{second}` passes {word} often than `{first}`, by about {} points.", points(difference.value));
-        return (conclusion, None, text);
+        return (None, text);
     }
-    if difference.low > -SMALLEST_GAP && difference.high < SMALLEST_GAP {
+    if conclusion == Conclusion::Alike {
         let most = (difference.high.max(-difference.low) * 100.0).ceil();
-        return (
-            Conclusion::Alike,
-            None,
-            format!("No difference shows, and any that there is lies within {most} points."),
-        );
+        return (None, format!("No difference shows, and any that there is lies within {most} points."));
     }
     let gap = difference.value.abs().clamp(SMALLEST_GAP, LARGEST_GAP);
     let [rate_a, rate_b] = statistics::adjusted_rates(strata);
@@ -262,5 +301,5 @@ fn conclude(
         a.figures.tally.graded,
         b.figures.tally.graded
     );
-    (Conclusion::TooFew, Some(needed), text)
+    (Some(needed), text)
 }

@@ -3,7 +3,7 @@
 use super::compare::{Comparison, Side};
 use super::grid::{self, Grid};
 use super::groups::{Group, Groups};
-use super::rates::{DEFAULT_K, Figures, Rate, Rates, Sample, is_graded};
+use super::rates::{DEFAULT_K, Figures, Rate, Rates, is_graded};
 use super::timeline::{self, Timeline};
 use crate::batch::State;
 use crate::diagnostic::Result;
@@ -52,7 +52,6 @@ pub struct Morning {
 #[derive(Default)]
 struct Gathered {
     rates: Rates,
-    overall: Sample,
     none: u32,
     grids: Vec<Grid>,
     failed_criteria: Groups,
@@ -72,7 +71,6 @@ impl Gathered {
         }
         let Some(assignment) = &outcome.assignment else { return };
         self.rates.add(outcome);
-        self.overall.add(outcome);
         self.none += u32::from(outcome.is_final && outcome.verdict == Verdict::None);
         grid::add(&mut self.grids, outcome);
         let has_failed = is_graded(outcome) && outcome.verdict == Verdict::Fail;
@@ -123,14 +121,15 @@ impl Morning {
             all.add(&outcome);
             Ok(())
         })?;
+        all.rates.add_unfinished(ledger, &Filter::of_batch(id))?;
         let (comparisons, uncompared) = against_the_first(lab, ledger, id)?;
         Ok(Self {
             batch,
             made_at: now(),
             last_activity: ledger.last_event(id)?.map(|event| event.at),
-            state: State::of(lab, ledger, id)?,
+            state: State::of(ledger, id)?,
             none: all.none,
-            overall: all.overall.figures(),
+            overall: all.rates.overall().figures(),
             spent: Some(ledger.spent(id)?).filter(|cost| *cost > 0.0),
             under_way: ledger.open_attempts()?.into_iter().filter(|open| open.batch == *id).collect(),
             rates: all.rates.finish(DEFAULT_K),

@@ -1,7 +1,7 @@
 //! Fills in the page templates, in which every value is escaped for its format.
 
 use super::words;
-use super::{Estimate, Tally};
+use super::{Bounds, Estimate, Tally};
 use crate::diagnostic::{Context, Result};
 use crate::model::{Dollars, Size, seconds_since};
 use include_dir::{Dir, include_dir};
@@ -53,6 +53,7 @@ fn environment(escape: fn(&str) -> String) -> Environment<'static> {
     environment.add_filter("interval", |value: Value| estimate(&value).map(words::interval));
     environment.add_filter("difference", |value: Value| estimate(&value).map(words::difference));
     environment.add_filter("rate", |value: Value| tally(&value).map(words::rate));
+    environment.add_filter("bounds", |value: Value| bounds(&value).map(words::bounds));
     environment.add_filter("estimate", |value: Value| tally(&value).map(|tally| Value::from(Serde(tally.estimate()))));
     environment.add_filter("share", |share: f64| format!("{:.3}%", share.clamp(0.0, 1.0) * 100.0));
     environment
@@ -61,6 +62,11 @@ fn environment(escape: fn(&str) -> String) -> Environment<'static> {
 fn estimate(value: &Value) -> Result<Estimate, Error> {
     let field = |name: &str| f64::try_from(value.get_attr(name)?);
     Ok(Estimate { value: field("value")?, low: field("low")?, high: field("high")? })
+}
+
+fn bounds(value: &Value) -> Result<Bounds, Error> {
+    let field = |name: &str| f64::try_from(value.get_attr(name)?);
+    Ok(Bounds { no_verdict: value.get_attr("no_verdict")?.try_into()?, low: field("low")?, high: field("high")? })
 }
 
 fn tally(value: &Value) -> Result<Tally, Error> {

@@ -1,7 +1,8 @@
 //! Pass rates, each with its count, its interval and what it leaves out.
 
-use super::statistics::{Estimate, Spread, Tally, spread};
-use crate::ledger::Outcome;
+use super::statistics::{Bounds, Estimate, Spread, Tally, spread};
+use crate::diagnostic::Result;
+use crate::ledger::{Filter, Ledger, Outcome};
 use crate::model::{BatchId, Cause, Verdict};
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -12,6 +13,8 @@ pub const DEFAULT_K: u32 = 3;
 #[derive(Clone, Default)]
 pub struct Sample {
     pub tally: Tally,
+    /// Trials that have ended with no verdict, or have not ended.
+    pub no_verdict: u32,
     aided_passes: u32,
     seconds: Vec<f64>,
     tokens: Vec<f64>,
@@ -25,6 +28,7 @@ pub struct Figures {
     #[serde(flatten)]
     pub tally: Tally,
     pub rate: Option<Estimate>,
+    pub bounds: Option<Bounds>,
     pub aided_passes: u32,
     /// Of the graded trials for which they are known.
     pub seconds: Option<Spread>,
@@ -63,6 +67,7 @@ pub fn is_graded(outcome: &Outcome) -> bool {
 impl Sample {
     pub fn add(&mut self, outcome: &Outcome) {
         if !is_graded(outcome) {
+            self.no_verdict += u32::from(outcome.is_final);
             *self
                 .left_out
                 .entry((outcome.cause, !outcome.is_final, outcome.is_final && outcome.overridden))
@@ -77,7 +82,13 @@ impl Sample {
         self.tokens.extend(tokens.map(|tokens| (tokens.input + tokens.cached + tokens.output) as f64));
     }
 
+    /// How many attempts were followed by another at the same trial.
+    pub fn retried(&self) -> u32 {
+        self.left_out.iter().filter(|((_, retried, _), _)| *retried).map(|(_, count)| count).sum()
+    }
+
     pub fn plus(mut self, other: &Self) -> Self {
+        self.no_verdict += other.no_verdict;
         self.tally = self.tally.plus(other.tally);
         self.aided_passes += other.aided_passes;
         self.seconds.extend(&other.seconds);
@@ -97,6 +108,7 @@ impl Sample {
         Figures {
             tally: self.tally,
             rate: self.tally.estimate(),
+            bounds: self.tally.bounds(self.no_verdict),
             aided_passes: self.aided_passes,
             seconds: spread(self.seconds),
             tokens: spread(self.tokens),
@@ -135,20 +147,26 @@ impl Rates {
         if self.batches.last().is_none_or(|(batch, _)| *batch != outcome.batch) {
             self.batches.push((outcome.batch.clone(), Vec::new()));
         }
-        let Some((_, samples)) = self.batches.last_mut() else { return };
-        let place = samples.iter().position(|(name, variant, _)| name == assignment && *variant == outcome.variant);
-        let place = place.unwrap_or_else(|| {
-            samples.push((assignment.clone(), outcome.variant.clone(), Sample::default()));
-            samples.len() - 1
-        });
-        samples[place].2.add(outcome);
+        if let Some((_, samples)) = self.batches.last_mut() {
+            sample_of(samples, assignment, &outcome.variant).add(outcome);
+        }
     }
 
-    pub fn overall(&self) -> Tally {
-        self.batches
-            .iter()
-            .flat_map(|(_, samples)| samples)
-            .fold(Tally::default(), |sum, (.., one)| sum.plus(one.tally))
+    /// Counts the trials that have not ended, in each batch that has an outcome.
+    pub fn add_unfinished(&mut self, ledger: &Ledger, filter: &Filter) -> Result<()> {
+        for (batch, samples) in &mut self.batches {
+            for count in ledger.counts(batch)? {
+                if count.unfinished > 0 && filter.admits_condition(batch, Some(&count.assignment), &count.variant) {
+                    sample_of(samples, &count.assignment, &count.variant).no_verdict += count.unfinished;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn overall(&self) -> Sample {
+        let samples = self.batches.iter().flat_map(|(_, samples)| samples);
+        samples.fold(Sample::default(), |sum, (.., one)| sum.plus(one))
     }
 
     /// A row for each assignment and variant, then one for each variant that had several assignments.
@@ -178,4 +196,12 @@ impl Rates {
         }
         rates
     }
+}
+
+fn sample_of<'a>(samples: &'a mut Vec<Cell>, assignment: &str, variant: &str) -> &'a mut Sample {
+    let place = samples.iter().position(|cell| cell.0 == assignment && cell.1 == variant).unwrap_or_else(|| {
+        samples.push((assignment.into(), variant.into(), Sample::default()));
+        samples.len() - 1
+    });
+    &mut samples[place].2
 }

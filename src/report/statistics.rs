@@ -22,6 +22,14 @@ pub struct Estimate {
     pub high: f64,
 }
 
+/// The pass rate if every trial that has no verdict had failed, and if every one had passed.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Bounds {
+    pub no_verdict: u32,
+    pub low: f64,
+    pub high: f64,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Spread {
     pub count: usize,
@@ -49,6 +57,12 @@ impl Tally {
 
     pub fn rate(self) -> f64 {
         f64::from(self.pass) / self.size()
+    }
+
+    /// `None` if every trial has a verdict.
+    pub fn bounds(self, no_verdict: u32) -> Option<Bounds> {
+        let (low, high) = (self.plus(Self::new(0, no_verdict)).rate(), self.plus(Self::new(no_verdict, 0)).rate());
+        (no_verdict > 0).then_some(Bounds { no_verdict, low, high })
     }
 
     /// Wilson's score interval at 95%.

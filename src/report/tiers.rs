@@ -1,7 +1,7 @@
 //! Which assignments have reached a pass rate, for each version of the software that they are built on.
 
 use super::inputs;
-use super::statistics::{Estimate, Tally};
+use super::statistics::{Bounds, Estimate, Tally};
 use crate::diagnostic::Result;
 use crate::ledger::{Count, Filter, Ledger};
 use crate::model::{Pins, Share};
@@ -21,6 +21,7 @@ pub struct Standing {
     #[serde(flatten)]
     pub tally: Tally,
     pub rate: Estimate,
+    pub bounds: Option<Bounds>,
     pub reached: bool,
     /// Whether the whole interval lies on that side of the threshold.
     pub certain: bool,
@@ -35,6 +36,7 @@ struct Sum {
     tier: Option<u32>,
     tally: Tally,
     left_out: u32,
+    unfinished: u32,
     editions: BTreeSet<(Option<String>, String)>,
 }
 
@@ -80,6 +82,7 @@ pub fn standings(ledger: &Ledger, filter: &Filter, threshold: Share) -> Result<V
             sum.tier = count.tier;
             sum.tally = sum.tally.plus(Tally::new(count.pass, count.fail));
             sum.left_out += count.none;
+            sum.unfinished += count.unfinished;
             let (task, checks) = (
                 pins.get(&format!("assignment {}", count.assignment)),
                 inputs::checks(ledger, &pins, &count, &regraded)?,
@@ -87,11 +90,12 @@ pub fn standings(ledger: &Ledger, filter: &Filter, threshold: Share) -> Result<V
             sum.editions.extend(checks.into_iter().map(|checks| (task.cloned(), checks)));
         }
     }
-    let standing = |((version, agent, assignment), Sum { tier, tally, left_out, editions })| {
+    let standing = |((version, agent, assignment), Sum { tier, tally, left_out, unfinished, editions })| {
         let (rate, agent, editions) = (tally.estimate()?, agents.label(&agent), editions.len());
         let (reached, certain) =
             (threshold.is_reached_by(rate.value), rate.low >= threshold.0 || rate.high < threshold.0);
-        Some(Standing { version, agent, tier, assignment, tally, rate, reached, certain, left_out, editions })
+        let bounds = tally.bounds(left_out + unfinished);
+        Some(Standing { version, agent, tier, assignment, tally, rate, bounds, reached, certain, left_out, editions })
     };
     let mut all: Vec<Standing> = sums.into_iter().filter_map(standing).collect();
     all.sort_by_cached_key(|one| (one.version.clone(), one.agent.clone(), one.tier.unwrap_or(u32::MAX)));

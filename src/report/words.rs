@@ -1,6 +1,6 @@
 //! Figures and untrusted text as every table and page writes them.
 
-use super::{Estimate, Tally};
+use super::{Bounds, Estimate, Tally};
 
 /// Text from agents and services, with nothing left in it that a terminal would obey.
 pub fn inert(text: &str) -> String {
@@ -68,6 +68,17 @@ pub fn rate(tally: Tally) -> String {
         format!("{} ({}/{}, {})", percent(estimate.value), tally.pass, tally.graded, interval(estimate))
     };
     tally.estimate().map_or("-".into(), text)
+}
+
+/// "50–100% with the 5 that have no verdict".
+pub fn bounds(bounds: Bounds) -> String {
+    let verb = if bounds.no_verdict == 1 { "has" } else { "have" };
+    format!("{} with the {} that {verb} no verdict", range(bounds), bounds.no_verdict)
+}
+
+/// "50–100%".
+pub fn range(Bounds { low, high, .. }: Bounds) -> String {
+    interval(Estimate { value: low, low, high })
 }
 
 /// "+12 (-3 to +27)".

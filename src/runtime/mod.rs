@@ -15,6 +15,7 @@ pub use finding::{Finding, Severity, free_space};
 pub use host::{Host, Sandbox};
 pub use kubernetes::Kubernetes;
 pub use ready::start;
+pub use recipe::software_of;
 
 use finding::version_numbers;
 pub use places::cache_home;
@@ -22,13 +23,15 @@ use places::{read_lab_file, state_home};
 
 use crate::diagnostic::Result;
 use crate::files::{Archive, FileSet, Saver};
-use crate::model::{Cancel, LabId, Limits, Observer, Pins, RuntimeKind, Site, Size, Span, Usage, Waits, WorkerId};
+use crate::model::{Cancel, LabId, Limits, Observer, Pins, RuntimeKind, Site, Size, Span, Usage, WorkerId};
+use crate::outcome::{Interference, OutsideAct};
 use crate::process::Command;
 use crate::stack::{Capacity, Project, WORKSPACE};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::PathBuf;
+use std::time::Instant;
 
 const COPY_TIMEOUT: Span = Span::seconds(15 * 60);
 /// The status of a helper that has lost the command that it was running.
@@ -59,6 +62,12 @@ pub trait Runtime: Send + Sync {
 
     /// Empty for a worker that does not exist.
     fn services(&self, worker: &WorkerId) -> Result<Vec<ServiceState>>;
+
+    /// What the runtime has seen of the worker from outside it. `states` is how its services stand now, and may
+    /// be empty for a quick look. Outages count from `since`.
+    fn witness(&self, _worker: &WorkerId, _states: &[ServiceState], _since: Instant) -> Witness {
+        Witness::default()
+    }
 
     /// What each running service has used, by name.
     fn usage(&self, worker: &WorkerId) -> Result<BTreeMap<String, Usage>>;
@@ -115,12 +124,27 @@ pub trait Runtime: Send + Sync {
         Ok(true)
     }
 
+    /// The listed host that the worker was placed on.
+    fn host_of(&self, _worker: &WorkerId) -> Option<String> {
+        None
+    }
+
+    /// Has `place` pass over these hosts for as long as any other answers.
+    fn avoid_hosts(&self, _hosts: Vec<String>) {}
+
     fn has_listed_hosts(&self) -> bool {
         self.slots().is_some()
     }
 
     /// What could keep `workers` copies of the project from running. Changes nothing.
     fn diagnose(&self, blueprint: &Blueprint, workers: usize) -> Vec<Finding>;
+}
+
+/// What a runtime can say of a worker that nothing in the worker could have made up.
+#[derive(Default)]
+pub struct Witness {
+    pub interference: Vec<Interference>,
+    pub engine_was_down: bool,
 }
 
 /// The lab that a runtime acts for.
@@ -166,8 +190,8 @@ pub struct Launch<'a> {
     pub when_full: WhenFull,
     /// How many of the batch's workers a machine has at once.
     pub crowd: u32,
-    /// Counts the worker for as long as it exists and is only waited for.
-    pub awaited: Option<&'a Waits>,
+    /// Called once the worker exists, and is only waited for.
+    pub on_created: &'a (dyn Fn() + Sync),
     pub observer: &'a dyn Observer,
     pub cancel: &'a Cancel,
 }
@@ -224,11 +248,15 @@ impl Exec {
     }
 }
 
+#[derive(Default)]
 pub struct LogRequest<'a> {
     pub service: &'a str,
     pub last_lines: Option<usize>,
     /// Keeps reading until this is requested or the service ends.
     pub follow: Option<&'a Cancel>,
+    /// Leaves out what is older by the runtime's own clock, and begins each line with its time and a space.
+    /// Only the runtimes that can run a gateway honour it.
+    pub timed_since: Option<jiff::Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -253,6 +281,9 @@ pub struct ServiceState {
     /// What the last health check printed.
     pub health_output: String,
     pub limits: Limits,
+    /// Set where the state itself shows that someone outside the worker has been at the service.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub interference: Option<OutsideAct>,
 }
 
 impl ServiceState {
@@ -265,6 +296,7 @@ impl ServiceState {
             out_of_memory: false,
             health_output: String::new(),
             limits: Limits::default(),
+            interference: None,
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{Blueprint, Launch, LogRequest, Runtime, ServiceState, Status};
 use crate::diagnostic::{Error, Kind, Result};
-use crate::model::{Site, Waits, WorkerId};
+use crate::model::{Site, WorkerId};
 use crate::stack::Project;
 use std::time::{Duration, Instant};
 
@@ -13,8 +13,11 @@ pub fn start(runtime: &dyn Runtime, worker: &WorkerId, blueprint: &Blueprint, la
     let (project, timeout, started) = (blueprint.project, launch.ready_timeout, Instant::now());
     let report = |state: &ServiceState, what: &str| {
         let mut log = Vec::new();
-        let _ =
-            runtime.logs(worker, &LogRequest { service: &state.name, last_lines: Some(40), follow: None }, &mut log);
+        let _ = runtime.logs(
+            worker,
+            &LogRequest { service: &state.name, last_lines: Some(40), ..LogRequest::default() },
+            &mut log,
+        );
         let mut output = String::from_utf8_lossy(&log).into_owned();
         if !state.health_output.trim().is_empty() {
             output += &format!("\nhealth check: {}", state.health_output.trim());
@@ -46,7 +49,7 @@ pub fn start(runtime: &dyn Runtime, worker: &WorkerId, blueprint: &Blueprint, la
             return Err(first_fault(&states).or_else(late).unwrap_or(error));
         }
     };
-    let _awaited = launch.awaited.map(Waits::begin);
+    (launch.on_created)();
     // The worker may have had to queue, which is not counted against its services.
     let (started, mut pause, mut changes) = (Instant::now(), Duration::from_millis(20), runtime.changes(worker));
     loop {

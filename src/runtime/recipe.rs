@@ -3,7 +3,7 @@
 use crate::diagnostic::{Context, Error, Result};
 use crate::files::{self, FileSet};
 use crate::model::Pins;
-use crate::stack::{INSTALL_KEY, Service, literal};
+use crate::stack::{INSTALL_KEY, Project, Service, literal};
 
 pub fn pin_name(service: Service) -> String {
     base_pin_name(service)
@@ -24,6 +24,13 @@ pub fn pinned<'a>(service: Service, pins: &'a Pins) -> Result<&'a str> {
         Error::bad_input(format!("the {name} was not pinned")).hint("every worker of a stack must use the same images")
     };
     pins.get(&name).map(String::as_str).ok_or_else(unpinned)
+}
+
+/// The pins of the images, packages and programs that a project's services run.
+pub fn software_of<'a>(project: &Project, pins: &'a Pins) -> Vec<(&'a String, &'a String)> {
+    let images: Vec<String> = project.services().map(base_pin_name).collect();
+    let is_used = |name: &String| images.contains(name) || name.starts_with("npm ") || name.starts_with("program ");
+    pins.iter().filter(|(name, _)| is_used(name)).collect()
 }
 
 pub fn built_tag(recipe: &str) -> Result<String> {

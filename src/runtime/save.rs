@@ -25,9 +25,8 @@ pub fn save(
         }
         read.unwrap_or(Ok(None)).doing("save the work")
     };
-    if copy(saver)?.is_none() {
-        return Ok(());
-    }
+    const CUT_SHORT: &str = "it passes a cap, and so much does that nothing after it was read";
+    let Some(last_name) = copy(saver)? else { return Ok(()) };
     // A file cannot be left out of the archive, so those that could never be saved are deleted.
     let cap = saver.max_file();
     let delete = Exec::new([
@@ -44,15 +43,21 @@ pub fn save(
         "{}",
         "+",
     ]);
-    runtime.start_workspace(worker)?;
-    let deleted = runtime.command(worker, &delete)?.timeout(COPY_TIMEOUT).capture()?;
+    let deleted = runtime
+        .start_workspace(worker)
+        .and_then(|()| runtime.command(worker, &delete)?.timeout(COPY_TIMEOUT).capture());
     runtime.stop_workspace(worker)?;
+    let Ok(deleted) = deleted else {
+        // The runtime has just answered, so it is the workspace that can run nothing any more.
+        saver.omit(&last_name, CUT_SHORT);
+        return Ok(());
+    };
     saver.start_over().doing("save the work")?;
     for name in deleted.stdout.lines() {
         saver.omit(Path::new(name), &format!("it passes the cap of {cap} for one file"));
     }
     if let Some(name) = copy(saver)? {
-        saver.omit(&name, "it passes a cap, and so much does that nothing after it was read");
+        saver.omit(&name, CUT_SHORT);
     }
     Ok(())
 }

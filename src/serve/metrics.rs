@@ -2,7 +2,6 @@
 
 use crate::batch::{State, live_runners};
 use crate::diagnostic::Result;
-use crate::lab::Lab;
 use crate::ledger::Ledger;
 use crate::model::BatchId;
 use crate::report::words::inert;
@@ -30,8 +29,8 @@ impl Samples {
         *self.0.entry((name, labels.join(","))).or_default() += value.into();
     }
 
-    fn add_batch(&mut self, lab: &Lab, ledger: &Ledger, id: &BatchId) -> Result<()> {
-        let (batch, State { state, trials, .. }) = (("batch", id.as_ref()), State::of(lab, ledger, id)?);
+    fn add_batch(&mut self, ledger: &Ledger, id: &BatchId) -> Result<()> {
+        let (batch, State { state, trials, .. }) = (("batch", id.as_ref()), State::of(ledger, id)?);
         self.add("batch_state", &[batch, ("state", state)], 1);
         for (state, count) in [("waiting", trials.waiting), ("running", trials.running), ("done", trials.done)] {
             self.add("trials", &[batch, ("state", state)], count);
@@ -56,11 +55,11 @@ impl Samples {
     }
 }
 
-pub fn text(lab: &Lab, ledger: &Ledger) -> Result<String> {
+pub fn text(ledger: &Ledger) -> Result<String> {
     let (mut samples, running) =
-        (Samples::default(), live_runners(lab, ledger)?.into_iter().filter_map(|runner| runner.batch));
+        (Samples::default(), live_runners(ledger)?.into_iter().filter_map(|runner| runner.batch));
     for batch in running.chain(ledger.latest_batch()?).collect::<BTreeSet<_>>() {
-        samples.add_batch(lab, ledger, &batch)?;
+        samples.add_batch(ledger, &batch)?;
     }
     for open in ledger.open_attempts()? {
         samples.add("attempts_under_way", &[("batch", open.batch.as_ref()), ("phase", &open.phase.to_string())], 1);

@@ -41,9 +41,7 @@ pub fn all() -> Router<Arc<Lab>> {
         .route("/api/diff", api(views::diff))
         .route(
             "/metrics",
-            answer(|asked| {
-                Ok(typed("text/plain; version=0.0.4; charset=utf-8", metrics::text(asked.lab, &asked.ledger)?))
-            }),
+            answer(|asked| Ok(typed("text/plain; version=0.0.4; charset=utf-8", metrics::text(&asked.ledger)?))),
         )
         .route("/refresh.js", get(async || typed("text/javascript", include_str!("refresh.js"))))
         .fallback(async |uri: Uri| problem(&uri, &Error::bad_input("there is no such page")))

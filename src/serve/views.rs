@@ -55,16 +55,12 @@ pub fn batches(asked: &Asked) -> Result<Value> {
         let tally = counts.iter().fold(Tally::default(), |sum, one| sum.plus(Tally::new(one.pass, one.fail)));
         let names = json!({
             "none": counts.iter().map(|one| one.none).sum::<u32>(),
+            "bounds": tally.bounds(counts.iter().map(|one| one.none + one.unfinished).sum()),
             "assignments": counts.iter().map(|one| &one.assignment).collect::<BTreeSet<_>>(),
             "variants": counts.iter().map(|one| &one.variant).collect::<BTreeSet<_>>(),
             "agents": counts.iter().map(|one| &one.agent).collect::<BTreeSet<_>>(),
         });
-        batches.push(merged([
-            json!(row),
-            json!(State::of(asked.lab, &asked.ledger, &row.batch)?),
-            json!(tally),
-            names,
-        ]));
+        batches.push(merged([json!(row), json!(State::of(&asked.ledger, &row.batch)?), json!(tally), names]));
     }
     Ok(json!({"page": page, "has_more": rows.len() > batches.len(), "batches": batches}))
 }

@@ -3,7 +3,7 @@
 use super::detail::heading;
 use super::{Table, duration, inert, or_dash, print};
 use crate::model::Dollars;
-use crate::report::words::{amount, difference, p_value, rate, short_digests};
+use crate::report::words::{amount, bounds, difference, p_value, range, rate, short_digests};
 use crate::report::{Comparison, Contrast, Spread};
 
 const MOST_CRITERIA: usize = 20;
@@ -29,6 +29,7 @@ pub fn comparison(comparison: &Comparison) {
     };
     let sides = [&a.figures, &b.figures];
     row("pass rate (count, 95% interval)", sides.map(|side| rate(side.tally)));
+    row("bounds", sides.map(|side| side.bounds.map(bounds).unwrap_or_default()));
     row("median time (middle half)", sides.map(|side| spread(side.seconds, duration)));
     row("median tokens", sides.map(|side| spread(side.tokens, amount)));
     row("median cost", sides.map(|side| spread(side.cost, |cost| Dollars(cost).to_string())));
@@ -69,7 +70,11 @@ fn contrasts(title: &str, Comparison { a, b, .. }: &Comparison, rows: &[Contrast
         Table::new(&["ASSIGNMENT", "CRITERION", &inert(&a.side.name), &inert(&b.side.name), "POINTS"]).indented();
     for one in rows {
         let name = one.criterion.clone().unwrap_or_default();
-        table.row([one.assignment.clone(), name, rate(one.a), rate(one.b), or_dash(one.difference.map(difference))]);
+        let [a, b] = [(one.a, one.a_bounds), (one.b, one.b_bounds)].map(|(tally, bounds)| match bounds {
+            Some(bounds) => format!("{}, bounds {}", rate(tally), range(bounds)),
+            None => rate(tally),
+        });
+        table.row([one.assignment.clone(), name, a, b, or_dash(one.difference.map(difference))]);
     }
     table.print();
 }

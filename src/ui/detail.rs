@@ -59,6 +59,13 @@ pub fn attempt(detail: &AttemptDetail) {
         heading("Reason");
         inert(reason).lines().for_each(|line| print(&format!("  {line}")));
     }
+    if let Some(ruling) = &detail.ruling {
+        heading("Ruling");
+        print(&format!("  {} ({}).", ruling.statement, ruling.rule));
+        let mut table = Table::bare().indented();
+        ruling.observations.iter().for_each(|one| table.row([one.about, &one.text]));
+        table.print();
+    }
     if !outcome.criteria.is_empty() {
         heading("Criteria");
         outcome.criteria.iter().for_each(criterion);

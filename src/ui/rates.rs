@@ -1,9 +1,9 @@
 //! Tables of pass rates.
 
-use super::{Table, duration, or_dash};
+use super::{Table, duration, or_dash, tell};
 use crate::model::Dollars;
-use crate::report::words::{interval, percent};
-use crate::report::{Rate, Standing};
+use crate::report::words::{interval, percent, range};
+use crate::report::{Bounds, Rate, Standing};
 
 pub fn table(rates: &[Rate]) {
     let Some(first) = rates.first() else { return };
@@ -17,6 +17,7 @@ pub fn table(rates: &[Rate]) {
         "PASSED",
         "RATE",
         "95% INTERVAL",
+        "BOUNDS",
         &at_k,
         "MEDIAN TIME",
         "MEDIAN COST",
@@ -31,6 +32,7 @@ pub fn table(rates: &[Rate]) {
             format!("{}/{}", figures.tally.pass, figures.tally.graded),
             or_dash(figures.rate.map(|rate| percent(rate.value))),
             or_dash(figures.rate.map(interval)),
+            figures.bounds.map(range).unwrap_or_default(),
             pass_at_k.map(percent).unwrap_or_default(),
             figures.seconds.map(|spread| duration(spread.median)).unwrap_or_default(),
             figures.cost.map(|spread| Dollars(spread.median).to_string()).unwrap_or_default(),
@@ -39,6 +41,7 @@ pub fn table(rates: &[Rate]) {
         ]);
     }
     table.print();
+    explain_bounds(rates.iter().map(|rate| rate.figures.bounds));
 }
 
 pub fn tiers(standings: &[Standing]) {
@@ -50,6 +53,7 @@ pub fn tiers(standings: &[Standing]) {
         "PASSED",
         "RATE",
         "95% INTERVAL",
+        "BOUNDS",
         "REACHED",
         "LEFT OUT",
         "NOTE",
@@ -64,10 +68,18 @@ pub fn tiers(standings: &[Standing]) {
             format!("{}/{}", one.tally.pass, one.tally.graded),
             percent(one.rate.value),
             interval(one.rate),
+            one.bounds.map(range).unwrap_or_default(),
             if one.certain { answer.into() } else { format!("{answer}, so far") },
             if one.left_out > 0 { format!("{} with no verdict", one.left_out) } else { String::new() },
             if one.editions > 1 { format!("pools {} editions of the assignment", one.editions) } else { String::new() },
         ]);
     }
     table.print();
+    explain_bounds(standings.iter().map(|one| one.bounds));
+}
+
+fn explain_bounds(mut all: impl Iterator<Item = Option<Bounds>>) {
+    if all.any(|bounds| bounds.is_some()) {
+        tell("BOUNDS is the pass rate if every trial with no verdict had failed, and if every one had passed.");
+    }
 }

@@ -1,4 +1,4 @@
-//! A pass means that the saved files work, and a broken check is never a failure.
+//! A pass means that the saved files work, and checks that break on sound work fail nobody.
 
 use crate::support::{FETCH, Lab, assert_contains, column, has, text};
 
@@ -67,6 +67,7 @@ fn work_that_does_not_load_fails_with_the_reason() {
     let lab = lab!(Process);
     lab.grade_fresh();
     lab.append("stacks/neutral.yaml", "load: sh -n app.sh\n");
+    lab.write("assignments/fetch/solution/app.sh", "true\n");
     let detail = lab.attempt("", &format!("{FETCH}; echo 'if then' >app.sh"));
     assert_eq!(detail["verdict"], "fail");
     assert_contains(&text(&detail["reason"]).to_lowercase(), &["the work does not load", "syntax error"]);
@@ -183,21 +184,35 @@ fn live_checks_wait_for_a_workspace_that_serves() {
 }
 
 #[test]
-fn work_that_brings_a_service_down_fails_only_when_it_does_so_twice() {
+fn a_grading_in_which_a_service_dies_is_repeated_whatever_its_verdict() {
     let lab = lab!(Process);
     lab.grade_fresh();
     let crash = r#"cd "$$SITE"; mkdir cgi-bin; printf '#!/bin/sh\ntouch ../crashed\n' >cgi-bin/crash; chmod +x cgi-bin/crash
         echo ok >health; busybox httpd -f -p "$$PORT" & until [ -e crashed ]; do sleep 0.05; done; exit 1"#;
     lab.extend("serve", &crash.replace('\n', ";"));
     let bring_down =
-        r#"until busybox wget -q -O- "$DB/cgi-bin/crash" 2>&1 | grep -q refused; do sleep 0.05; done; sleep 2; exit 1"#;
-    lab.set_checks(bring_down);
+        r#"until busybox wget -q -O- "$DB/cgi-bin/crash" 2>&1 | grep -q refused; do sleep 0.05; done; sleep 2"#;
+    let history = |detail: &serde_json::Value| {
+        let gradings = detail["gradings"].as_array().unwrap();
+        [column(gradings, "kind"), column(gradings, "verdict")]
+    };
+    lab.set_checks(&format!("echo 1..1; {bring_down}; echo not ok 1"));
     let detail = lab.attempt("", FETCH);
-    assert_eq!([text(&detail["verdict"]), text(&detail["reason"])], ["fail", "`db` died with status 1"]);
+    assert_eq!(history(&detail), [["repeated", "checks"], ["fail", "fail"]]);
+    assert_contains(&text(&detail["reason"]), &["`db` died with status 1"]);
     assert_eq!(detail["workers"].as_array().unwrap().len(), 3);
 
-    lab.set_checks(&format!("mkdir {}/accident || exit 0; {bring_down}", lab.outer.display()));
-    assert_eq!(lab.attempt("", FETCH)["verdict"], "pass");
+    for (first, second, verdicts) in [("not ok", "ok", ["fail", "pass"]), ("ok", "not ok", ["pass", "fail"])] {
+        let once = lab.outer.join(verdicts[0]);
+        lab.set_checks(&format!("echo 1..1; mkdir {once:?} || exec echo {second} 1; {bring_down}; echo {first} 1"));
+        let detail = lab.attempt("", FETCH);
+        assert_eq!(history(&detail), [["repeated", "checks"], verdicts]);
+        assert_eq!(detail["verdict"], verdicts[1]);
+        assert_eq!(
+            lab.read(&format!("{}/grading-first/checks.tap", text(&detail["folder"]))),
+            format!("1..1\n{first} 1\n")
+        );
+    }
 }
 
 #[test]
@@ -211,11 +226,12 @@ fn a_load_that_stalls_is_tried_in_another_worker() {
 }
 
 #[test]
-fn a_missing_load_program_is_the_stacks_fault_and_a_missing_script_the_works() {
-    for (load, verdict) in [("no-such-loader --all", "none"), ("./build.sh", "fail")] {
+fn a_load_that_fails_on_the_solution_too_fails_nobody() {
+    for (load, verdict) in [("no-such-loader --all", "none"), ("sh build.sh", "fail")] {
         let lab = lab!(Process);
         lab.grade_fresh();
         lab.append("stacks/neutral.yaml", &format!("load: {load}\n"));
+        lab.write("assignments/fetch/solution/build.sh", "true\n");
         assert_eq!(lab.attempt("", FETCH)["verdict"], verdict);
     }
 }

@@ -22,7 +22,7 @@ fn regrades_and_overrides_keep_every_verdict() {
         &["the check is wrong'); DROP TABLE gradings; --"],
     )
     .ok();
-    lab.set_checks("exit 1");
+    lab.set_checks("echo 1..1; echo not ok 1");
     lab.run("regrade").ok();
     let result = &lab.results()[0];
     assert_eq!([&result["verdict"], &result["reason"]], ["pass", "the check is wrong'); DROP TABLE gradings; --"]);
@@ -63,16 +63,21 @@ fn gc_frees_old_work_and_keeps_the_rows() {
 }
 
 #[test]
-fn a_regrade_cannot_take_away_a_live_pass_that_the_files_alone_never_had() {
+fn a_regrade_keeps_a_live_verdict_that_the_files_alone_never_had() {
     let lab = lab!(Docker);
     lab.set_checks("[ -e /installed ]");
     lab.attempt("", "touch /installed");
     assert_contains(&lab.run("regrade").exits(1, &[]).stdout, &["rested on more than the saved files"]);
     assert_eq!(column(&lab.results(), "verdict"), ["pass"]);
 
+    lab.set_checks("echo 1..1; [ -e /litter ] && echo not ok 1 || echo ok 1");
+    lab.attempt("", "touch /litter");
+    assert_contains(&lab.run("regrade").exits(1, &[]).stdout, &["rested on more than the saved files"]);
+    assert_eq!(column(&lab.results(), "verdict"), ["fail"]);
+
     lab.set_checks("[ -e answer ]");
     lab.attempt("", FETCH);
-    lab.set_checks("exit 1");
+    lab.set_checks("echo 1..1; echo not ok 1");
     lab.run("regrade").ok();
     assert_eq!(column(&lab.results(), "verdict"), ["fail"]);
 }

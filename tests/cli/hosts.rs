@@ -53,7 +53,7 @@ fn a_host_that_dies_is_done_without_and_swept_when_it_returns() {
         &format!("one: {{endpoint: '{first}', slots: 1}}\ntwo: {{endpoint: '{}', slots: 1}}\n", second.endpoint),
     );
     let agent = format!("echo half >note; echo begun; until [ -e go ]; do sleep 0.1; done; {FETCH}");
-    let running = lab.spawn("run -a fetch --repeat 3 --retries 1 --agent-command", &[&agent]);
+    let running = lab.spawn("run -a fetch --repeat 3 --retries 0 --agent-command", &[&agent]);
     lab.await_agents(2);
     assert_contains(&running.output(), &["copying the image sha256:", "to `two`", "2 at a time"]);
     let hosts = hosts_at_work(&lab);
@@ -92,6 +92,38 @@ fn a_host_that_dies_is_done_without_and_swept_when_it_returns() {
     let lost = &lab.sql("SELECT id FROM attempts WHERE host = 'two'")[0];
     assert_eq!(lab.read(&format!(".labctl/attempts/{lost}/work/note")), "half\n");
     lab.assert_nothing_left();
+}
+
+#[test]
+fn an_engine_outage_uses_no_retry_and_a_deadline_ends_the_wait_for_it() {
+    let lab = lab!(Docker);
+    if !has("private-engine") {
+        return;
+    }
+    let engine = SecondEngine::start();
+    let image = lab.outer.join("image.tar");
+    docker(&format!("save --output {} bench/busybox:local", image.display())).ok();
+    engine.docker(&format!("load --input {}", image.display()));
+    lab.set_env("DOCKER_HOST", &engine.endpoint);
+    let agent = format!("echo begun; until [ -e go ]; do sleep 0.1; done; {FETCH}");
+    let running = lab.spawn("run -a fetch --retries 0 --until 25s --agent-command", &[&agent]);
+    lab.await_agents(1);
+    engine.script("stop");
+    running.await_text("paused");
+    assert_contains(&running.finish().stdout, &["1 trial left"]);
+
+    engine.script("bare");
+    let resumed = lab.spawn("resume", &[]);
+    resumed.await_text("working");
+    lab.release(hosts_at_work(&lab)[0].1);
+    resumed.finish().ok();
+    let results = lab.results();
+    assert_eq!(
+        [column(&results, "cause"), column(&results, "verdict")],
+        [["infrastructure", "completed"], ["none", "pass"]]
+    );
+    assert_eq!(lab.show(&results[0]["attempt"])["ruling"]["rule"], "engine-outage");
+    assert_eq!(engine.docker("ps --all --quiet"), "");
 }
 
 #[test]

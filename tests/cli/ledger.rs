@@ -34,7 +34,7 @@ fn every_column_is_documented_and_the_examples_run() {
     }
     assert_eq!(
         [lab.sql("SELECT * FROM pragma_journal_mode"), lab.sql("SELECT * FROM pragma_user_version")],
-        [["wal"], ["1"]]
+        [["wal"], ["2"]]
     );
     for change in ["DELETE FROM events", "UPDATE events SET text = ''"] {
         assert!(lab.ledger().execute(change, []).unwrap_err().to_string().contains("append-only"));
@@ -46,7 +46,7 @@ fn a_newer_or_foreign_ledger_is_refused_untouched() {
     let Some(lab) = after_a_batch() else { return };
     let path = lab.root.join(".labctl/ledger.db");
     for (change, complaint) in
-        [("PRAGMA user_version = 2", "newer than"), ("PRAGMA application_id = 7", "is not a labctl ledger")]
+        [("PRAGMA user_version = 3", "newer than"), ("PRAGMA application_id = 7", "is not a labctl ledger")]
     {
         lab.ledger().execute_batch(change).unwrap();
         let before = fs::read(&path).unwrap();

@@ -6,7 +6,7 @@ use nix::sys::signal::Signal;
 on_every_runtime!(
     a_killed_run_stops_its_agents_and_resumes_from_its_inputs,
     a_finished_agent_is_not_run_again,
-    a_workspace_that_dies_is_never_the_agents_failure
+    a_workspace_that_the_work_ends_is_graded
 );
 
 fn gated() -> String {
@@ -40,7 +40,7 @@ fn a_killed_run_stops_its_agents_and_resumes_from_its_inputs(lab: &Lab) {
 
 fn a_finished_agent_is_not_run_again(lab: &Lab) {
     lab.grade_fresh();
-    lab.set_checks("until [ -e go ]; do sleep 0.1; done; [ -s answer ]");
+    lab.set_checks("echo 1..1; until [ -e go ]; do sleep 0.1; done; [ -s answer ] && echo ok 1");
     let grader_other_than = |earlier: &str| {
         let is_ready = |worker: &&serde_json::Value| {
             worker["role"] == "grader" && worker["work"].is_string() && worker["id"] != earlier
@@ -188,11 +188,13 @@ fn a_container_that_is_killed_under_its_agent_is_retried() {
     }
 }
 
-fn a_workspace_that_dies_is_never_the_agents_failure(lab: &Lab) {
+fn a_workspace_that_the_work_ends_is_graded(lab: &Lab) {
     lab.set_workspace_command("until [ -e begun ]; do sleep 0.05; done");
-    for _ in 0..3 {
-        assert_eq!(lab.attempt("", "touch begun; sleep 600")["cause"], "infrastructure");
-    }
+    lab.grade_fresh();
+    // The grader's workspace must outlast the saved files.
+    lab.append("stacks/neutral.yaml", "save: {ignore: [begun]}\n");
+    assert_eq!(lab.attempt("", "touch begun; sleep 600")["verdict"], "fail");
+    assert_eq!(lab.attempt("", &format!("{FETCH}; touch begun; sleep 600"))["verdict"], "pass");
 }
 
 #[test]

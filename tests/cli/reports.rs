@@ -18,7 +18,7 @@ fn rates_carry_their_counts_intervals_and_what_is_left_out() {
             "fetch good 4/4 100% 51–100% 100% ",
             "fetch bad 0/4 0% 0–49% 0% ",
             "$0.20\n",
-            "fetch broken 0/0 - - 4 check-error",
+            "fetch broken 0/0 - - 0–100% 4 check-error",
         ],
     );
 
@@ -47,7 +47,7 @@ fn rates_carry_their_counts_intervals_and_what_is_left_out() {
     }
     assert_contains(
         &squeezed(&lab.run("results --rates --batch latest").ok().stdout),
-        &["fetch good 0/0 - - 4 overridden"],
+        &["fetch good 0/0 - - 0–100% 4 overridden"],
     );
     let report = lab.run("report --format md").ok().stdout;
     assert_contains(&report, &["Not compared: good and bad have verdicts for no", "| overridden: spoilt |"]);
@@ -83,6 +83,22 @@ fn a_comparison_says_what_changed_or_that_it_cannot_tell() {
 }
 
 #[test]
+fn trials_with_no_verdict_give_bounds_and_a_warning_when_they_could_change_the_conclusion() {
+    let lab = lab!(Process);
+    let results = lab.run_night(5);
+    for result in results.iter().filter(|result| result["variant"] == "good").take(2) {
+        lab.run(&format!("override {} none --reason spoilt", text(&result["attempt"]))).ok();
+    }
+    let ran = lab.run("compare good bad").exits(0, &["could change"]);
+    assert_contains(&ran.stdout, &["`bad` passes less often than `good`", "60–100%"]);
+    let comparison = lab.run("compare good bad --json").ok().json();
+    assert_eq!(comparison["a"]["bounds"], json!({"no_verdict": 2, "low": 0.6, "high": 1.0}));
+    for line in ["results", "tiers", "report --format md", "report --format html"] {
+        assert_contains(&lab.run(line).ok().stdout, &["60–100%"]);
+    }
+}
+
+#[test]
 fn the_checks_that_count_are_those_that_gave_the_verdicts() {
     let lab = lab!(Process);
     let batch = || {
@@ -96,7 +112,7 @@ fn the_checks_that_count_are_those_that_gave_the_verdicts() {
     let (first, second) = (batch(), batch());
     assert_eq!(editions(), 1);
 
-    lab.set_checks("exit 1");
+    lab.set_checks("echo 1..1; echo not ok 1");
     lab.write("templates/unused.yaml.j2", "services: {}\n");
     lab.run(&format!("regrade {}", text(&lab.results()[0]["attempt"]))).ok();
     lab.run(&format!("compare {first} {second}")).exits(0, &["was graded by different checks of `fetch`"]);

@@ -26,7 +26,7 @@ fn release_the_agent(lab: &Lab) {
 }
 
 fn the_next_worker_waits_untouched_and_no_other_is_started(lab: &Lab) {
-    lab.set_checks("until [ -e judge ]; do sleep 0.1; done; [ -s answer ]");
+    lab.set_checks("echo 1..1; until [ -e judge ]; do sleep 0.1; done; [ -s answer ] && echo ok 1");
     let running = lab.spawn("run -a fetch --repeat 2 --warm 3 --agent-command", &[&gated()]);
     let warm = await_warm(lab);
     assert_eq!((text(&warm["number"]), text(&warm["attempt"])), ("2".into(), "null".into()));

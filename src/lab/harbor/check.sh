@@ -18,6 +18,8 @@ else
   exit 2
 fi
 
+# With the plan first, a pass needs no control to show that the checks ran to their end.
+echo "1..$(printf '%s\n' "$rewards" | grep -c '')"
 printf '%s\n' "$rewards" | awk '
   {
     name = $0; sub(/:[^:]*$/, "", name); gsub(/^[ \t"]+|[ \t"]+$/, "", name)
@@ -25,5 +27,4 @@ printf '%s\n' "$rewards" | awk '
     if (value !~ /^-?[0-9.]+([eE][-+]?[0-9]+)?$/) { print "Bail out! a reward is not a number: " $0; exit 2 }
     print (value + 0 >= 1 ? "ok " : "not ok ") NR " - " name
     print "# reward: " value
-  }
-  END { print "1.." NR }'
+  }'

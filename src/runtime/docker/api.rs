@@ -63,10 +63,10 @@ impl Engine {
     }
 
     /// Begins an answer that has no end, such as the events.
-    pub fn subscribe(&self, path: &str) -> Option<Connection> {
+    pub fn subscribe(&self, path: &str) -> Option<(Connection, Head)> {
         let (connection, head) =
             self.send(&Request { patience: Duration::from_secs(5), ..Request::new("GET", path) }).ok()?;
-        (head.status == 200).then_some(connection)
+        (head.status == 200).then_some((connection, head))
     }
 
     fn exchange<T>(

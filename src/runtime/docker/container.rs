@@ -6,7 +6,7 @@ use super::http::{Body, Request};
 use super::inspect;
 use crate::diagnostic::{Context, Result};
 use crate::files::Archive;
-use crate::runtime::COPY_TIMEOUT;
+use crate::runtime::{COPY_TIMEOUT, LogRequest};
 use serde_json::Value;
 use std::io::{self, Read, Write};
 use std::path::Path;
@@ -25,6 +25,15 @@ impl Container {
     /// Null for one that has been removed since it was listed.
     pub fn inspect(&self, query: &str) -> Result<Value> {
         self.engine.get(&self.path(&format!("json{query}")), "inspect a container").map(Option::unwrap_or_default)
+    }
+
+    /// When it last started, by the engine's clock.
+    pub fn started_at(&self) -> Result<jiff::Timestamp> {
+        self.inspect("")?["State"]["StartedAt"]
+            .as_str()
+            .unwrap_or_default()
+            .parse()
+            .doing("read when a container started")
     }
 
     pub fn stats(&self) -> Result<Value> {
@@ -80,9 +89,12 @@ impl Container {
             && self.stats()?["pids_stats"]["current"] == own_processes)
     }
 
-    pub fn copy_log(&self, last_lines: Option<usize>, sink: &mut dyn Write, action: &str) -> Result<()> {
-        let tail = last_lines.map_or_else(|| "all".into(), |count| count.to_string());
-        let path = self.path(&format!("logs?stdout=1&stderr=1&tail={tail}"));
+    pub fn copy_log(&self, request: &LogRequest, sink: &mut dyn Write, action: &str) -> Result<()> {
+        let tail = request.last_lines.map_or_else(|| "all".into(), |count| count.to_string());
+        let mut path = self.path(&format!("logs?stdout=1&stderr=1&tail={tail}"));
+        if let Some(since) = request.timed_since {
+            path += &format!("&timestamps=1&since={}.{:09}", since.as_second(), since.subsec_nanosecond());
+        }
         match self.engine.call(&Request::new("GET", &path), action, |body| split_streams(body, sink, None)) {
             Err(_) if self.inspect("")?["HostConfig"]["LogConfig"]["Type"] == "none" => Ok(()),
             read => read?.ok_or("its container is gone").doing(action)?.and_then(|()| sink.flush()).doing(action),

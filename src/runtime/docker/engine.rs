@@ -1,6 +1,7 @@
 //! One Docker engine, as this process knows it.
 
 use super::client::{self, Answer};
+use super::events::EventLog;
 use super::http::Connection;
 use super::subnet::Subnets;
 use crate::diagnostic::{Context, Error, Result};
@@ -14,12 +15,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 const RETURN_CHECK_INTERVAL: Duration = Duration::from_secs(1);
-
-const FIRST_REST: Duration = Duration::from_secs(30);
-const LONGEST_REST: Duration = Duration::from_secs(15 * 60);
 
 /// How the `docker` program is pointed at an engine. The default is the operator's current one.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -44,8 +42,7 @@ pub struct Engine {
     /// For those that spend their time waiting for a service, and would keep the others out meanwhile.
     pub awaiting: Gate,
     pub ups_under_way: AtomicUsize,
-    /// Until when it is passed over for having failed to start a worker, and for how long that was.
-    rest: Mutex<Option<(Instant, Duration)>>,
+    pub events: EventLog,
     endpoint: OnceLock<String>,
     facts: OnceLock<Facts>,
     is_silent: AtomicBool,
@@ -138,17 +135,6 @@ impl Engine {
             std::thread::sleep(RETURN_CHECK_INTERVAL * done);
             self.ping().is_err()
         })
-    }
-
-    /// A host that fails fast is always the emptiest, and would otherwise get every trial.
-    pub fn note_start(&self, has_worked: bool) {
-        let mut rest = self.rest.lock().unwrap_or_else(PoisonError::into_inner);
-        let length = rest.map_or(FIRST_REST, |(_, length)| (length * 2).min(LONGEST_REST));
-        *rest = (!has_worked).then(|| (Instant::now() + length, length));
-    }
-
-    pub fn is_resting(&self) -> bool {
-        self.rest.lock().unwrap_or_else(PoisonError::into_inner).is_some_and(|(until, _)| Instant::now() < until)
     }
 
     pub fn is_silent(&self) -> bool {

@@ -21,6 +21,8 @@ pub struct Fleet {
     owner: Owner,
     /// Each engine with its slots.
     hosts: Result<Vec<(Arc<Engine>, usize)>>,
+    /// The names of the hosts that get no worker while another answers.
+    avoided: Mutex<Vec<String>>,
 }
 
 fn placed() -> std::sync::MutexGuard<'static, BTreeMap<WorkerId, Address>> {
@@ -31,7 +33,11 @@ impl Fleet {
     pub fn new(owner: Owner) -> Self {
         let hosts = hosts::read(&owner.root)
             .map(|all| all.iter().map(|(address, slots)| (Engine::at(address), *slots)).collect());
-        Self { owner, hosts }
+        Self { owner, hosts, avoided: Mutex::default() }
+    }
+
+    pub fn avoid(&self, hosts: Vec<String>) {
+        *self.avoided.lock().unwrap_or_else(PoisonError::into_inner) = hosts;
     }
 
     fn hosts(&self) -> Result<&[(Arc<Engine>, usize)]> {
@@ -122,8 +128,10 @@ impl Fleet {
             Some((Arc::clone(engine), *slots, resources::workers(engine, &self.owner.id).ok()?))
         };
         let mut hosts: Vec<_> = self.hosts()?.iter().filter_map(shown).collect();
-        if hosts.iter().any(|(engine, ..)| !engine.is_resting()) {
-            hosts.retain(|(engine, ..)| !engine.is_resting());
+        let avoided = self.avoided.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let is_avoided = |engine: &Engine| engine.address.name.as_ref().is_some_and(|name| avoided.contains(name));
+        if hosts.iter().any(|(engine, ..)| !is_avoided(engine)) {
+            hosts.retain(|(engine, ..)| !is_avoided(engine));
         }
         let mut placed = placed();
         let loads = hosts.into_iter().map(|(engine, slots, mut workers)| {
@@ -132,6 +140,10 @@ impl Fleet {
         });
         let best = loads.filter(|(load, _)| *load <= 1.0 || may_exceed).min_by(|a, b| a.0.total_cmp(&b.0));
         Ok(best.map(|(_, engine)| engine).inspect(|engine| drop(placed.insert(worker.clone(), engine.address.clone()))))
+    }
+
+    pub fn host_of(worker: &WorkerId) -> Option<String> {
+        placed().get(worker)?.name.clone()
     }
 
     pub fn forget(worker: &WorkerId) {

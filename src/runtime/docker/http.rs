@@ -104,6 +104,11 @@ impl Connection {
         (value, is_fit.then_some(self))
     }
 
+    /// For a body that may be silent for any length of time.
+    pub fn wait_without_limit(&self) -> io::Result<()> {
+        self.0.get_ref().set_read_timeout(None)
+    }
+
     /// For a body without end: waits for more of it and drops that. False if it has ended.
     pub fn skip_some(&mut self, patience: Duration) -> bool {
         match self.0.get_ref().set_read_timeout(Some(patience)).and_then(|()| self.0.read(&mut [0; 16 << 10])) {

@@ -1,6 +1,7 @@
 //! Reads what the engine says of a container.
 
 use crate::model::{Limits, Usage};
+use crate::outcome::OutsideAct;
 use crate::runtime::{ServiceState, Status};
 use serde_json::Value;
 
@@ -58,6 +59,7 @@ pub fn state(container: &Value) -> ServiceState {
         restarts: container["RestartCount"].as_u64().and_then(|count| count.try_into().ok()).unwrap_or(0),
         out_of_memory: state["OOMKilled"] == true,
         health_output: last_check.and_then(|check| check["Output"].as_str()).unwrap_or_default().into(),
+        interference: (state["Status"] == "paused").then_some(OutsideAct::Paused),
         // The engine blanks a limit that its kernel cannot enforce.
         limits: Limits {
             cpus: positive(&host["NanoCpus"]).map(|nano| nano as f64 / 1e9),

@@ -63,7 +63,7 @@ pub fn up(engine: &Engine, owner: &Owner, worker: &WorkerId, blueprint: &Bluepri
 pub fn changes(engine: &Engine, worker: &WorkerId) -> Option<Box<dyn FnMut() -> bool>> {
     let filters =
         json!({"label": [format!("{WORKER_LABEL}={worker}")], "event": ["start", "die", "destroy", "health_status"]});
-    let mut events = engine.subscribe(&format!("/events?filters={}", encoded(&filters.to_string())))?;
+    let (mut events, _) = engine.subscribe(&format!("/events?filters={}", encoded(&filters.to_string())))?;
     Some(Box::new(move || events.skip_some(EVENT_PATIENCE)))
 }
 

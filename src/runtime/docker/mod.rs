@@ -7,6 +7,7 @@ mod compose;
 mod container;
 mod diagnose;
 mod engine;
+mod events;
 pub mod exec;
 mod fleet;
 mod health;
@@ -26,7 +27,7 @@ pub use images::deliver;
 
 use super::{
     Blueprint, COPY_TIMEOUT, Destination, Exec, Finding, Launch, LogRequest, Owner, Probe, Runtime, ServiceState,
-    Status, WhenFull, recipe,
+    Status, WhenFull, Witness, recipe,
 };
 use crate::diagnostic::{Error, Result};
 use crate::files::{Archive, Saver};
@@ -44,6 +45,7 @@ use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
 
 pub struct Docker {
     owner: Owner,
@@ -130,18 +132,13 @@ impl Runtime for Docker {
 
     fn up(&self, worker: &WorkerId, blueprint: &Blueprint, launch: &Launch) -> Result<Site> {
         let engine = self.fleet.engine_of(worker)?;
-        let start = || {
-            // This host may have been silent when the batch began.
-            let images = Images { engines: &self.fleet.engines()?, observer: launch.observer, cancel: launch.cancel };
-            blueprint
-                .project
-                .services()
-                .try_for_each(|service| images.bring(recipe::pinned(service, blueprint.pins)?, &engine))?;
-            lifecycle::up(&engine, &self.owner, worker, blueprint, launch)
-        };
-        let started = start();
-        engine.note_start(started.is_ok() || launch.cancel.is_requested());
-        started?;
+        events::follow(&engine, &self.owner.id);
+        // This host may have been silent when the batch began.
+        let images = Images { engines: &self.fleet.engines()?, observer: launch.observer, cancel: launch.cancel };
+        for service in blueprint.project.services() {
+            images.bring(recipe::pinned(service, blueprint.pins)?, &engine)?;
+        }
+        lifecycle::up(&engine, &self.owner, worker, blueprint, launch)?;
         let ids = self.container_ids(&engine, worker)?;
         self.started().insert(worker.clone(), ids);
         let facts = engine.facts()?;
@@ -165,8 +162,11 @@ impl Runtime for Docker {
         for container in self.containers(worker)?.into_values() {
             let details = container.inspect("")?;
             // Someone may have made it anew, with the work still on its volume.
-            if details.is_null() && self.started().remove(worker).is_some() {
-                return self.services(worker);
+            if details.is_null() && self.started().contains_key(worker) {
+                let ids = self.container_ids(&container.engine, worker)?;
+                if self.started().insert(worker.clone(), ids.clone()) != Some(ids) {
+                    return self.services(worker);
+                }
             }
             states.extend((!details.is_null()).then(|| inspect::state(&details)));
             if states.last().is_some_and(|state| state.status == Status::Starting) {
@@ -174,6 +174,18 @@ impl Runtime for Docker {
             }
         }
         Ok(states)
+    }
+
+    fn witness(&self, worker: &WorkerId, states: &[ServiceState], since: Instant) -> Witness {
+        let Ok(engine) = self.fleet.engine_of(worker) else { return Witness::default() };
+        events::follow(&engine, &self.owner.id);
+        let mut interference = engine.events.interference(worker, states);
+        // Of a worker that the operator has held, only what still shows matters; a restart was theirs to make.
+        if !self.started().contains_key(worker) {
+            let is_down = |name: &str| states.iter().any(|state| state.name == name && state.status == Status::Exited);
+            interference.retain(|one| is_down(&one.service));
+        }
+        Witness { interference, engine_was_down: engine.events.was_down_since(since) }
     }
 
     fn usage(&self, worker: &WorkerId) -> Result<BTreeMap<String, Usage>> {
@@ -206,7 +218,7 @@ impl Runtime for Docker {
     fn logs(&self, worker: &WorkerId, request: &LogRequest, sink: &mut dyn Write) -> Result<()> {
         let (container, action) =
             (self.container(worker, request.service)?, format!("read the log of `{}`", request.service));
-        let Some(cancel) = request.follow else { return container.copy_log(request.last_lines, sink, &action) };
+        let Some(cancel) = request.follow else { return container.copy_log(request, sink, &action) };
         let logs = container
             .engine
             .docker(["logs", "--follow", &container.id])
@@ -228,7 +240,12 @@ impl Runtime for Docker {
     }
 
     fn start_workspace(&self, worker: &WorkerId) -> Result<()> {
-        self.container(worker, WORKSPACE)?.post("start", "start the workspace again")
+        let container = self.container(worker, WORKSPACE)?;
+        let started = container.post("start", "start the workspace again");
+        // What came before was labctl's own stop, or no longer matters.
+        let own_until = if started.is_ok() { container.started_at()? } else { jiff::Timestamp::MAX };
+        container.engine.events.ignore_workspace_until(worker, own_until);
+        started
     }
 
     fn put(&self, worker: &WorkerId, site: &Site, destination: Destination, archive: Archive) -> Result<()> {
@@ -276,6 +293,14 @@ impl Runtime for Docker {
 
     fn slots(&self) -> Option<usize> {
         self.fleet.slots()
+    }
+
+    fn host_of(&self, worker: &WorkerId) -> Option<String> {
+        Fleet::host_of(worker)
+    }
+
+    fn avoid_hosts(&self, hosts: Vec<String>) {
+        self.fleet.avoid(hosts);
     }
 
     fn diagnose(&self, blueprint: &Blueprint, workers: usize) -> Vec<Finding> {

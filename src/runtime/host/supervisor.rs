@@ -5,6 +5,7 @@ use super::plan::{Plan, ServicePlan};
 use super::{INTERNAL, exec, kill, log, wait_until, wire};
 use crate::diagnostic::{Context, Error, Result, last_lines};
 use crate::model::Cancel;
+use crate::outcome::OutsideAct;
 use crate::runtime::service::{Condition, Health, Restart};
 use crate::runtime::{Exec, ServiceState, Status};
 use serde::Serialize;
@@ -65,7 +66,14 @@ pub fn states(layout: &Layout, plan: &Plan) -> Vec<ServiceState> {
     let state = |service: &ServicePlan| {
         let state = read_state(layout, &service.name).unwrap_or_else(|| fresh_state(service));
         let status = if alive { state.status } else { Status::Exited };
-        ServiceState { status, out_of_memory: service.cgroup.has_killed_for_memory(), ..state }
+        let out_of_memory = service.cgroup.has_killed_for_memory();
+        let interference = match state.interference {
+            _ if status != state.status => Some(OutsideAct::Stopped),
+            // The kernel may have picked the sandbox itself, which is in the service's cgroup.
+            _ if out_of_memory => None,
+            seen => seen,
+        };
+        ServiceState { status, out_of_memory, interference, ..state }
     };
     let mut states: Vec<ServiceState> = plan.services.iter().map(state).collect();
     states.sort_by(|a, b| a.name.cmp(&b.name));
@@ -92,6 +100,7 @@ fn fresh_state(service: &ServicePlan) -> ServiceState {
         out_of_memory: false,
         health_output: String::new(),
         limits: service.limits.clone(),
+        interference: None,
     }
 }
 
@@ -169,6 +178,11 @@ impl Keeper<'_> {
             sleep(Duration::from_millis(1));
         }
         let status = status.doing("wait for the service")?;
+        // Nothing in a sandbox can signal the sandbox itself. Without one, a service can signal anything.
+        let is_sandboxed = service.launch[0] != self.plan.program.display().to_string();
+        if is_sandboxed && status.signal().is_some() && !layout.stop_request(&service.name).exists() {
+            self.state.interference = Some(OutsideAct::Stopped);
+        }
         Ok(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1))
     }
 

@@ -38,6 +38,7 @@ use std::path::Path;
 use std::time::Duration;
 use watch::{News, Watch};
 
+const WORKSPACE_RESTART_TIMEOUT: Duration = Duration::from_secs(90);
 const LAYOUT_FILE: &str = "pod.json";
 
 /// What later commands need to know of a worker, without asking the cluster each time.
@@ -222,6 +223,11 @@ impl Runtime for Kubernetes {
         let logs =
             self.kubectl()?.command(["logs", &self.pod_of(worker, request.service), "--container", request.service]);
         let mut logs = logs.args(request.last_lines.map(|count| format!("--tail={count}")));
+        if let Some(since) = request.timed_since {
+            // The cluster takes whole seconds, and no time before 1970 has begun.
+            let since = since.max(jiff::Timestamp::UNIX_EPOCH + std::time::Duration::from_secs(1));
+            logs = logs.args(["--timestamps".into(), format!("--since-time={since:.0}")]);
+        }
         if let Some(cancel) = request.follow {
             logs = logs.arg("--follow").cancel_on(cancel).timeout(Span::LONGEST);
         }
@@ -245,8 +251,15 @@ impl Runtime for Kubernetes {
         Err(Error::broken("could not stop the workspace's processes").output(&cleared?.stderr))
     }
 
-    /// It never stopped, or else the cluster starts it again.
-    fn start_workspace(&self, _: &WorkerId) -> Result<()> {
+    /// It never stopped, or else the cluster starts it again, which is waited for.
+    fn start_workspace(&self, worker: &WorkerId) -> Result<()> {
+        let started = std::time::Instant::now();
+        while !self.kubectl()?.find("pods", Some(worker))?.iter().any(|pod| state::is_running(pod, WORKSPACE)) {
+            if started.elapsed() > WORKSPACE_RESTART_TIMEOUT || self.states(worker)?.is_empty() {
+                return Err(Error::broken("the cluster did not start the workspace again"));
+            }
+            std::thread::sleep(Duration::from_millis(500));
+        }
         Ok(())
     }
 

@@ -75,6 +75,7 @@ fn service(pod: &Value, name: String, limits: Limits) -> ServiceState {
         health_output: waiting["message"].as_str().or(now["message"].as_str()).unwrap_or_default().into(),
         name,
         limits,
+        interference: None,
     }
 }
 

@@ -6,11 +6,12 @@ use serde_json::{Value, json};
 pub const HOSTILE: &str = "=1+1 <script>document.title='run'</script><img src=//example.invalid/x> [a](http://example.invalid) \"|\" ]]> \x1b[2J\x01";
 
 impl Lab {
-    /// `good` passes every trial and `bad` fails every one; the checks of `broken` crash.
+    /// `good` passes every trial and `bad` fails every one; the checks crash on the stack of `broken`, whatever the work.
     pub fn run_night(&self, repeat: u32) -> Vec<Value> {
         self.write("hints/text/hostile", HOSTILE);
+        self.extend("environment", "      CPUS: {{ vars.cpus }}");
         self.set_checks(
-            r#"[ -e crash ] && exit 7
+            r#"[ "$CPUS" = 1 ] || exit 7
 echo 1..2; echo ok 1 - exists
 if grep -qx ok answer; then echo ok 2 - holds the page; else echo "not ok 2 - holds the page"; echo \# "$(cat answer)"; fi"#,
         );
@@ -22,7 +23,7 @@ if grep -qx ok answer; then echo ok 2 - holds the page; else echo "not ok 2 - ho
         let variants = json!({
             "good": {"model": "echo ok >answer"},
             "bad": {"model": r#"cp "$LABCTL_HINTS/hostile" answer; cp answer '<b>page.html'; ln -s answer link"#},
-            "broken": {"model": "touch crash"},
+            "broken": {"model": "true", "vars": {"cpus": 0.5}},
         });
         let plan = json!({"assignments": "fetch", "agent": "scripted", "hints": "text", "prices": [100, 0, 200], "workers": 3, "variants": variants});
         self.write("plans/night.yaml", &plan.to_string());

@@ -1,4 +1,4 @@
--- docs/ledger.md describes every table and column.
+-- The ledger of format 1, on which later formats build. docs/ledger.md describes every table and column.
 
 CREATE TABLE lab (
   id TEXT NOT NULL,

@@ -1,6 +1,7 @@
-//! An agent's command that is in its workspace already, and begins on a word.
+//! An agent's command, which is started in its workspace and waits there until it is told to begin.
 
-use super::{Condition, Context, Worker};
+use super::worker::Worker;
+use super::{Condition, rounds};
 use crate::agent::Turn;
 use crate::diagnostic::{Context as _, Result};
 use crate::process::Started;
@@ -8,36 +9,34 @@ use crate::runtime::Exec;
 use std::io::{PipeWriter, Write};
 use std::os::fd::OwnedFd;
 
-pub struct Primed {
+pub struct AgentProcess {
     pub command: Started,
-    /// Only this process holds this end, so its death, however sudden, stops the agent.
+    /// Only this process holds this end of the command's stdin, so its death, however sudden, stops the agent.
     pub lifeline: PipeWriter,
 }
 
 /// What differs from one round to the next.
 pub struct Round {
-    pub prompt_file: String,
+    pub number: u32,
     pub conversation: Option<String>,
 }
 
-impl Primed {
+impl Round {
+    pub const FIRST: Self = Self { number: 1, conversation: None };
+}
+
+impl AgentProcess {
     /// `None` for a turn that runs nothing.
-    pub fn new(
-        context: &Context,
-        condition: &Condition,
-        worker: &Worker,
-        turn: &Turn,
-        round: Round,
-    ) -> Result<Option<Self>> {
+    pub fn start(condition: &Condition, worker: &Worker, turn: &Turn, round: Round) -> Result<Option<Self>> {
         let Some(script) = &turn.script else { return Ok(None) };
         let supplies = &worker.site.supplies;
         let mut exec =
             Exec { tethered: true, ..Exec::new(["sh", "-c", r#"exec sh -c "$0" <"$LABCTL_PROMPT""#, script]) };
         // With prices labctl keeps the budget itself.
-        let budget = context.policy.budget.filter(|_| !condition.agent.has_prices());
+        let budget = worker.context.policy.budget.filter(|_| !condition.agent.has_prices());
         let variables = [
             ("LABCTL_SUPPLIES", Some(supplies.clone())),
-            ("LABCTL_PROMPT", Some(format!("{supplies}/{}", round.prompt_file))),
+            ("LABCTL_PROMPT", Some(format!("{supplies}/{}", rounds::prompt_file(round.number)))),
             ("LABCTL_HINTS", condition.setup.hints.as_ref().map(|_| format!("{supplies}/hints"))),
             ("LABCTL_BUDGET", budget.map(|amount| format!("{:.4}", amount.0))),
             ("LABCTL_CONVERSATION", round.conversation),

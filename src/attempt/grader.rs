@@ -1,0 +1,111 @@
+//! Finds a worker for a run of the checks: a new one, or the agent's own.
+
+use super::agent_process::{AgentProcess, Round};
+use super::checks::{self, Load};
+use super::journal::Journal;
+use super::worker::Worker;
+use super::{Condition, Context, provision};
+use crate::agent::Agent;
+use crate::diagnostic::{Context as _, Error, Result};
+use crate::files::{self, Archive};
+use crate::lab::{Grading, Setup};
+use crate::ledger::Role;
+use crate::model::{AttemptId, Cancel, Event};
+use crate::outcome::{CheckRun, Fault};
+use crate::runtime::Destination;
+use std::path::{Path, PathBuf};
+
+/// The work that a new worker is to check.
+#[derive(Clone, Copy)]
+pub enum Submission<'a> {
+    /// An attempt's saved files. The worker is recorded as `owner`'s.
+    Saved { attempt: &'a AttemptId, owner: Option<&'a AttemptId> },
+    /// For a control, the saved files of an attempt that has passed.
+    Passed { attempt: &'a AttemptId, cancel: &'a Cancel },
+    /// For a control, what a built-in agent makes of the starter.
+    BuiltIn { agent: &'a Agent, cancel: &'a Cancel },
+}
+
+/// Starts a worker that holds the submission and nothing else of an agent's, runs the checks, and removes it.
+pub fn in_new_worker(context: &Context, setup: &Setup, submission: Submission, folder: &Path) -> Result<CheckRun> {
+    let (role, owner, cancel) = match submission {
+        Submission::Saved { owner, .. } => (Role::Grader, owner, context.cancel()),
+        Submission::Passed { cancel, .. } | Submission::BuiltIn { cancel, .. } => (Role::Control, None, cancel),
+    };
+    cancel.check()?;
+    let setup = setup.for_grading();
+    let mut worker = Worker::register(context, &setup, owner, role, None)?;
+    worker.cancel = cancel.clone();
+    let run = match submission {
+        Submission::Saved { attempt, .. } | Submission::Passed { attempt, .. } => {
+            check_saved_work(&mut worker, attempt, folder)
+        }
+        Submission::BuiltIn { agent, .. } => check_built_in(&mut worker, agent, folder),
+    };
+    let run = run.map_err(|error| worker.explain(error));
+    let _ = worker.save_logs(&folder.join("logs"));
+    // A result is not thrown away because its worker is slow to go; the batch removes that later.
+    if let Err(error) = worker.remove() {
+        context.observer.observe(Event::Problem(&error));
+    }
+    run
+}
+
+/// Starts the agent's workspace again, and runs the checks against its services as it left them.
+pub fn in_place(journal: &Journal, condition: &Condition, worker: &Worker) -> Result<CheckRun> {
+    let load = if condition.grading() == Some(Grading::InPlace) { Load::First } else { Load::Skip };
+    let run = checks::run(worker, || worker.start_workspace(), load, &journal.grading_folder())?;
+    if !run.has_passed() {
+        // The logs are saved already; this adds what the services said to the checks.
+        let _ = worker.save_logs(&journal.folder().join("logs"));
+    }
+    Ok(run)
+}
+
+/// A run that is only there to compare with is an error if something outside its worker has spoilt it.
+pub fn require_usable(run: CheckRun) -> Result<CheckRun> {
+    match run.fault_as_control() {
+        Some(Fault { message, is_outage: true }) => Err(Error::broken(message).blame_outage()),
+        Some(Fault { message, is_outage: false }) => Err(Error::broken(message)),
+        None => Ok(run),
+    }
+}
+
+/// Moves what a run has printed out of the way of its repeat.
+pub fn set_aside(folder: &Path) -> Result<()> {
+    let first = first_run_folder(folder);
+    if folder.exists() && !first.exists() {
+        std::fs::rename(folder, first).doing("keep the first grading")?;
+    }
+    files::remove_tree(folder).doing("keep the first grading")
+}
+
+pub fn first_run_folder(folder: &Path) -> PathBuf {
+    let mut name = folder.as_os_str().to_owned();
+    name.push("-first");
+    name.into()
+}
+
+fn check_saved_work(worker: &mut Worker, attempt: &AttemptId, folder: &Path) -> Result<CheckRun> {
+    let work = Archive::of_saved(&worker.context.ledger.work_folder(attempt))?;
+    worker.boot(&worker.cancel.clone())?;
+    checks::run(worker, || worker.put_archive(Destination::Work, work), Load::First, folder)
+}
+
+/// Does in one worker what an attempt by that agent would do.
+fn check_built_in(worker: &mut Worker, agent: &Agent, folder: &Path) -> Result<CheckRun> {
+    let mut setup = worker.setup.clone();
+    (setup.hints, setup.docs) = (None, None);
+    let condition = Condition { setup, agent: agent.clone(), from: None };
+    provision::provision(&condition, worker, &worker.cancel.clone())?;
+    let turn = condition.turn();
+    worker.put(Destination::Supplies, &turn.supplies)?;
+    worker.put(Destination::Work, &turn.work)?;
+    if let Some(mut solver) = AgentProcess::start(&condition, worker, &turn, Round::FIRST)? {
+        solver.begin();
+        solver.command.bounded_by(condition.setup.timeout, &worker.cancel).stream(&mut std::io::sink())?;
+        worker.stop_workspace()?;
+        worker.start_workspace()?;
+    }
+    checks::run(worker, || Ok(()), Load::First, folder)
+}

@@ -1,0 +1,138 @@
+//! Tells the ledger and the operator what happens to one attempt.
+
+use super::Context;
+use crate::diagnostic::{Error, Result};
+use crate::ledger::{Claim, EventKind, GradingKind, NewRuling, Stage};
+use crate::model::{AttemptId, Cause, Event, Grade, Lane, Verdict};
+use crate::outcome::{Evidence, FailureKind, Rule, Ruling, ServiceFailure, ServiceRole};
+use std::path::PathBuf;
+
+pub struct Journal<'a> {
+    pub context: &'a Context<'a>,
+    pub attempt: AttemptId,
+    /// `None` for a regrade, which adds gradings to an attempt that has ended and changes nothing else.
+    claim: Option<Claim>,
+    lane: Lane,
+}
+
+impl<'a> Journal<'a> {
+    pub fn of_claim(context: &'a Context<'a>, claim: Claim) -> Self {
+        let attempt = claim.attempt.clone();
+        Self { claim: Some(claim), ..Self::of_regrade(context, attempt) }
+    }
+
+    pub fn of_regrade(context: &'a Context<'a>, attempt: AttemptId) -> Self {
+        let lane = Lane { key: attempt.to_string(), label: attempt.to_string() };
+        Self { context, attempt, claim: None, lane }
+    }
+
+    pub fn is_regrade(&self) -> bool {
+        self.claim.is_none()
+    }
+
+    pub fn claim(&self) -> Result<&Claim> {
+        self.claim.as_ref().ok_or_else(|| Error::broken("a regrade cannot change the attempt itself"))
+    }
+
+    pub fn folder(&self) -> PathBuf {
+        self.context.ledger.attempt_folder(&self.attempt)
+    }
+
+    /// The folder for what the checks print. Each regrade has its own.
+    pub fn grading_folder(&self) -> PathBuf {
+        self.folder().join(if self.is_regrade() { format!("grading-{}", self.context.batch) } else { "grading".into() })
+    }
+
+    /// From now on the attempt is shown under its worker's number.
+    pub fn name_after_worker(&mut self, number: Option<u32>) {
+        let (Some(number), Some(claim)) = (number, &self.claim) else { return };
+        self.lane.label = format!("worker {number}");
+        if let Some(assignment) = &claim.condition.assignment {
+            let variant =
+                if self.context.has_variants() { format!(" {}", claim.condition.variant) } else { String::new() };
+            self.lane.label += &format!(" ({assignment}{variant} #{})", claim.repeat);
+        }
+    }
+
+    pub fn enter(&self, stage: Stage, evidence: &Evidence) -> Result<()> {
+        if let Some(claim) = &self.claim {
+            self.context.ledger.enter_stage(claim, stage, evidence)?;
+        }
+        self.show_stage(stage);
+        Ok(())
+    }
+
+    pub fn show_stage(&self, stage: Stage) {
+        let step = if stage == Stage::Control { "running a control".into() } else { stage.phase().to_string() };
+        self.context.observer.observe(Event::Step(&self.lane, &step));
+    }
+
+    pub fn show_end(&self, text: &str, verdict: Option<Verdict>) {
+        self.context.observer.observe(Event::Done(&self.lane, text, verdict));
+    }
+
+    pub fn show_problem(&self, error: &Error) {
+        self.context.observer.observe(Event::Problem(&error.clone().about(&self.lane.label)));
+    }
+
+    /// Records an event without showing it.
+    pub fn record(&self, kind: EventKind, text: &str) -> Result<()> {
+        self.context.ledger.add_event(&self.claim()?.batch, Some(&self.attempt), kind, text)
+    }
+
+    /// Records an event, and shows it as a warning.
+    pub fn warn(&self, kind: EventKind, text: &str) -> Result<()> {
+        self.context.observer.observe(Event::Warning(&format!("{}: {text}", self.lane.label)));
+        self.record(kind, text)
+    }
+
+    /// The workspace's own end is left out, since labctl ends it to stop an agent.
+    pub fn warn_of_failures(&self, failures: &[ServiceFailure]) -> Result<()> {
+        for failure in failures {
+            match (failure.role, failure.kind) {
+                (ServiceRole::Workspace, FailureKind::Exited(_)) => {}
+                (_, FailureKind::OutOfMemory) => self.warn(EventKind::Kill, &failure.to_string())?,
+                _ => self.warn(EventKind::Warning, &failure.to_string())?,
+            }
+        }
+        Ok(())
+    }
+
+    /// For a run of the checks that does not count.
+    pub fn record_grading(&self, kind: GradingKind, grade: &Grade) -> Result<()> {
+        self.context.ledger.add_grading(&self.attempt, kind, Some(&self.context.batch), grade)
+    }
+
+    /// Ends the attempt, which then has only the stage `next` left.
+    pub fn record_ruling(&self, new: &NewRuling, next: Stage) -> Result<()> {
+        let ledger = self.context.ledger;
+        let Some(claim) = &self.claim else {
+            return ledger.add_ruling(&self.attempt, GradingKind::Regrade, &self.context.batch, new);
+        };
+        ledger.end_attempt(claim, new, next, &summarize(new.ruling))?;
+        self.show_stage(next);
+        Ok(())
+    }
+}
+
+/// A ruling in a few words, such as "fail 3/5 (timeout)".
+pub fn summarize(ruling: &Ruling) -> String {
+    let grade = &ruling.grade;
+    let judged = grade.criteria.iter().filter(|criterion| !criterion.skipped).count();
+    let mut text = match (ruling.rule, grade.verdict) {
+        (Rule::NothingToGrade, _) => "saved".into(),
+        (Rule::Unsaved, _) => return "not saved; the worker stays".into(),
+        (_, Verdict::None) => "no verdict".into(),
+        (Rule::WorkBrokeChecks | Rule::EndedEarly, _) if grade.failed_criteria().count() == 0 => {
+            "fail: the work broke the checks".into()
+        }
+        (_, verdict) => format!("{verdict} {}/{judged}", judged - grade.failed_criteria().count()),
+    };
+    if ruling.cause != Cause::Completed {
+        text += &format!(" ({})", ruling.cause);
+    }
+    if ruling.retry.is_some() && ruling.cause != Cause::Interrupted {
+        text += ", to be retried";
+    }
+    text
+}

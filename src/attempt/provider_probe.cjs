@@ -1,0 +1,40 @@
+// Runs in a worker's gateway. Sends the request in its argument to the provider, and prints what came back.
+"use strict";
+
+const SECONDS = 30;
+const LONGEST_BODY = 4000;
+
+const { MODEL_URL = "", KEY_HEADER = "", KEY } = process.env;
+
+/** @param {string | null} text */
+function wholeNumber(text) {
+  return text !== null && /^\d{1,15}$/.test(text) ? Number(text) : null;
+}
+
+/** @param {{path: string, headers: Record<string, string>, body: unknown}} request */
+async function probe({ path, headers, body }) {
+  const [keyName = "", keyValue = ""] = KEY_HEADER.split(/: (.*)/);
+  const key = { [keyName]: keyValue.replace("KEY", () => KEY || "none") };
+  try {
+    const response = await fetch(MODEL_URL + path, {
+      method: "POST",
+      headers: { "content-type": "application/json", "user-agent": "labctl", ...headers, ...key },
+      body: JSON.stringify(body),
+      // The key is for this host alone.
+      redirect: "manual",
+      signal: AbortSignal.timeout(SECONDS * 1000),
+    });
+    return {
+      status: response.status,
+      retryAfter: wholeNumber(response.headers.get("retry-after")),
+      quotaResetsAt: wholeNumber(response.headers.get("anthropic-ratelimit-unified-reset")),
+      body: response.ok ? "" : (await response.text()).slice(0, LONGEST_BODY),
+    };
+  } catch {
+    return { status: null, body: "" };
+  }
+}
+
+probe(JSON.parse(process.argv[1] ?? "")).then((answer) => {
+  process.stdout.write(JSON.stringify(answer), () => process.exit(0));
+});

@@ -1,0 +1,77 @@
+//! Follows an agent's requests to its model while it works, and checks each unclear failure with labctl's own.
+
+use super::journal::Journal;
+use super::model_requests::ModelRequests;
+use super::provider_probe::{self, Target};
+use super::worker::Worker;
+use super::{Condition, Signal, gateway_log};
+use crate::diagnostic::Result;
+use crate::ledger::EventKind;
+use crate::model::Cancel;
+use crate::outcome::ModelTraffic;
+use std::time::{Duration, Instant};
+
+/// An agent that keeps sending bad requests must not make labctl spend much on its own.
+const PROBE_INTERVAL: Duration = Duration::from_secs(15);
+
+pub struct ProviderWatch {
+    requests: ModelRequests,
+    model: Option<String>,
+    last_probe: Option<Instant>,
+}
+
+impl ProviderWatch {
+    /// `None` for an agent with no provider.
+    pub fn of(condition: &Condition) -> Option<Self> {
+        let provider = condition.agent.provider()?;
+        let key_variable = provider.key().map(|(name, _)| name.clone());
+        let model = condition.agent.model().map(str::to_owned);
+        Some(Self { requests: ModelRequests::new(provider.url, key_variable), model, last_probe: None })
+    }
+
+    pub fn begin_round(&mut self) {
+        self.requests.begin_round();
+    }
+
+    /// Reads what is new in the gateway's log. What fails is only skipped, since the next poll tries again.
+    pub fn poll(&mut self, journal: &Journal, worker: &Worker, stop: &Cancel) -> ModelTraffic {
+        let _ = self.read_log(journal, worker);
+        if self.last_probe.is_none_or(|time| time.elapsed() >= PROBE_INTERVAL) {
+            let _ = self.probe(worker, stop);
+        }
+        self.requests.traffic()
+    }
+
+    /// The evidence of a turn whose agent is dead, so that all its requests are in the log.
+    pub fn finish(&mut self, journal: &Journal, worker: &Worker) -> Result<ModelTraffic> {
+        let log = worker.context.with_retries(|| gateway_log::read_since(worker, self.requests.read_until))?;
+        self.requests.read(&log);
+        // The time that the probe takes is not the agent's.
+        let waited_seconds = self.requests.traffic().waited_seconds;
+        if let Err(error) = self.probe(worker, &worker.cancel) {
+            worker.cancel.check()?;
+            journal.warn(EventKind::Warning, &error.summary())?;
+        }
+        Ok(ModelTraffic { waited_seconds, ..self.requests.traffic() })
+    }
+
+    fn read_log(&mut self, journal: &Journal, worker: &Worker) -> Result<()> {
+        let had_answer = self.requests.traffic().successes > 0;
+        self.requests.read(&gateway_log::read_since(worker, self.requests.read_until)?);
+        if !had_answer && self.requests.traffic().successes > 0 {
+            worker.context.signal(Signal::ModelAnswered(journal.attempt.clone()));
+        }
+        Ok(())
+    }
+
+    fn probe(&mut self, worker: &Worker, cancel: &Cancel) -> Result<()> {
+        let traffic = self.requests.traffic();
+        let is_needed = self.requests.has_new_failure && traffic.needs_probe();
+        let Some(route) = self.requests.route.as_deref().filter(|_| is_needed) else { return Ok(()) };
+        self.last_probe = Some(Instant::now());
+        let target = Target { route, model: self.model.as_deref(), key_variable: traffic.key_variable.as_deref() };
+        self.requests.set_probe(provider_probe::send(worker, &target, cancel)?);
+        self.requests.has_new_failure = false;
+        Ok(())
+    }
+}

@@ -1,0 +1,100 @@
+//! A runtime for tests, whose workers exist only in memory.
+
+use crate::diagnostic::Result;
+use crate::files::{Archive, Saver};
+use crate::model::{Cancel, Observer, Pins, RuntimeKind, Site, Size, Usage, WorkerId};
+use crate::process::Command;
+use crate::runtime::{Blueprint, Destination, Exec, Finding, Launch, LogRequest, Probe, Runtime, ServiceState, Status};
+use crate::stack::{Project, WORKSPACE};
+use std::collections::BTreeMap;
+
+/// Its workers are ready at once. The agents and the checks are real processes that do nothing.
+pub struct Simulated {
+    /// The name of a method that panics, as a bug in labctl would.
+    pub panics_in: Option<&'static str>,
+}
+
+impl Runtime for Simulated {
+    fn kind(&self) -> RuntimeKind {
+        RuntimeKind::Docker
+    }
+
+    fn probe(&self) -> Result<Probe> {
+        Ok(Probe { capacity: None, machines: 1, versions: Pins::new(), data: None })
+    }
+
+    fn accepts(&self, _: &Project) -> Result<()> {
+        Ok(())
+    }
+
+    fn prepare(&self, _: &Blueprint, _: &dyn Observer, _: &Cancel) -> Result<Pins> {
+        Ok(Pins::new())
+    }
+
+    fn up(&self, _: &WorkerId, blueprint: &Blueprint, _: &Launch) -> Result<Site> {
+        assert_ne!(self.panics_in, Some("up"));
+        Ok(blueprint.project.site())
+    }
+
+    fn services(&self, _: &WorkerId) -> Result<Vec<ServiceState>> {
+        Ok(["db", WORKSPACE].map(|name| ServiceState { status: Status::Ready, ..ServiceState::vanished(name) }).into())
+    }
+
+    fn usage(&self, _: &WorkerId) -> Result<BTreeMap<String, Usage>> {
+        Ok(BTreeMap::new())
+    }
+
+    fn disk_used(&self, _: &WorkerId, _: &Cancel) -> Result<Size> {
+        Ok(Size(0))
+    }
+
+    fn command(&self, _: &WorkerId, exec: &Exec) -> Result<Command> {
+        assert_ne!(self.panics_in, Some("command"));
+        let agent = exec.arguments.last().filter(|_| exec.tethered);
+        Ok(agent.map_or_else(
+            || Command::new("true"),
+            |agent| Command::new("sh").args(["-c", &format!("read _ && exec {agent}")]),
+        ))
+    }
+
+    fn logs(&self, _: &WorkerId, _: &LogRequest, _: &mut dyn std::io::Write) -> Result<()> {
+        Ok(())
+    }
+
+    fn may_have_temporary_file(&self, _: &WorkerId, _: &str) -> bool {
+        false
+    }
+
+    fn stop_workspace(&self, _: &WorkerId) -> Result<()> {
+        Ok(())
+    }
+
+    fn start_workspace(&self, _: &WorkerId) -> Result<()> {
+        Ok(())
+    }
+
+    fn put(&self, _: &WorkerId, _: &Site, _: Destination, _: Archive) -> Result<()> {
+        Ok(())
+    }
+
+    fn withdraw(&self, _: &WorkerId, _: &Site, _: &str) -> Result<()> {
+        Ok(())
+    }
+
+    fn save(&self, _: &WorkerId, _: &Site, _: &mut Saver) -> Result<()> {
+        assert_ne!(self.panics_in, Some("save"));
+        Ok(())
+    }
+
+    fn down(&self, _: &WorkerId) -> Result<()> {
+        Ok(())
+    }
+
+    fn list(&self) -> Result<Vec<WorkerId>> {
+        Ok(Vec::new())
+    }
+
+    fn diagnose(&self, _: &Blueprint, _: usize) -> Vec<Finding> {
+        Vec::new()
+    }
+}

@@ -1,0 +1,58 @@
+-- Turns a ledger of format 1 into one of format 2. No recorded row changes.
+
+-- Where each attempt is that still has something to do.
+CREATE TABLE stages (
+  attempt TEXT PRIMARY KEY REFERENCES attempts,
+  stage TEXT NOT NULL,
+  evidence TEXT NOT NULL
+) STRICT;
+
+CREATE TABLE rulings (
+  grading INTEGER PRIMARY KEY REFERENCES gradings,
+  rule TEXT NOT NULL,
+  evidence TEXT NOT NULL,
+  awaits TEXT
+) STRICT;
+CREATE INDEX rulings_that_await ON rulings (awaits) WHERE awaits NOT NULL;
+
+CREATE TABLE controls (
+  id INTEGER PRIMARY KEY,
+  checks TEXT NOT NULL,
+  work TEXT NOT NULL,
+  attempt TEXT REFERENCES attempts,
+  batch TEXT NOT NULL REFERENCES batches,
+  runner TEXT NOT NULL REFERENCES runners,
+  passed INTEGER NOT NULL,
+  results INTEGER NOT NULL,
+  started_at TEXT NOT NULL,
+  run TEXT NOT NULL
+) STRICT;
+CREATE INDEX controls_by_checks ON controls (checks, work);
+
+-- An older labctl may have opened the ledger just before this change. It names no format, and so cannot begin to run.
+ALTER TABLE runners ADD COLUMN format INTEGER;
+CREATE TRIGGER runners_know_the_format BEFORE INSERT ON runners WHEN new.format IS NULL
+BEGIN SELECT raise(ABORT, 'a newer labctl has upgraded this ledger'); END;
+
+-- Format 1 kept only an attempt's phases, from which its stage follows.
+INSERT INTO stages
+SELECT
+  id,
+  CASE
+    WHEN ended_at IS NULL AND phase = 'removing' THEN 'saving'
+    WHEN ended_at IS NULL THEN coalesce(phase, 'starting')
+    WHEN EXISTS (SELECT 1 FROM workers WHERE attempt = id_of_attempt AND state = 'unsaved') THEN 'unsaved'
+    WHEN saved_entries IS NULL AND has_worked THEN 'saving-late'
+    ELSE 'removing'
+  END,
+  json_object(
+    'terms', json_object('round', 1 + (SELECT count(*) FROM gradings WHERE attempt = id_of_attempt AND kind = 'round')),
+    'turn', CASE WHEN ending NOT NULL THEN json_object('recorded_cause', ending) END)
+FROM (
+  SELECT
+    *,
+    id AS id_of_attempt,
+    (SELECT name FROM phases WHERE attempt = attempts.id ORDER BY rowid DESC LIMIT 1) AS phase,
+    EXISTS (SELECT 1 FROM phases WHERE attempt = attempts.id AND name = 'working') AS has_worked
+  FROM attempts
+  WHERE ended_at IS NULL OR id IN (SELECT attempt FROM workers WHERE removed_at IS NULL));

@@ -1,0 +1,129 @@
+//! The gateway's log, not an agent's words, says whether a provider failed.
+
+use crate::support::{KEY, Lab, Outside, Target, assert_contains, column, text, wait_for};
+use serde_json::{Value, json};
+
+/// `ask [BODY]` sends the model one request, and fails if that is refused.
+const ASK: &str = r#"ask() { curl -sf -m 20 -o /dev/null -d "${1:-$EMPTY}" "$MODEL/v1/messages"; }"#;
+
+/// A lab whose agent `asks` runs the shell script that is given as its model's name.
+fn provider_lab() -> Option<(Lab, Outside)> {
+    let lab = Lab::neutral(Target::Docker)?;
+    lab.use_node_workspace();
+    let agent = json!({
+        "command": format!(r#"{ASK}; eval "$LABCTL_MODEL""#),
+        "format": "claude-code",
+        "environment": {"EMPTY": r#"{"messages": []}"#},
+        "provider": {"url": "https://unused.test", "url_variable": "MODEL", "keys": {"TOKEN": "authorization: Bearer KEY"}},
+    });
+    lab.write("agents/asks.yaml", &agent.to_string());
+    lab.set_env("TOKEN", KEY);
+    Some((lab, Outside::start(&[])))
+}
+
+/// Each variant is its name, the model's script and the agent's.
+fn write_plan(lab: &Lab, outside: &Outside, variants: &[(&str, &str, &str)]) {
+    let variant = |(name, script, agent): &(&str, &str, &str)| {
+        let url = format!("http://host.docker.internal:{}/{script}/{name}", outside.port);
+        ((*name).to_owned(), json!({"base-url": url, "model": agent}))
+    };
+    let variants: serde_json::Map<String, Value> = variants.iter().map(variant).collect();
+    let plan = json!({"assignment": "fetch", "agent": "asks", "repeat": 1, "warm": 0, "variants": variants});
+    lab.write("plans/all.yaml", &plan.to_string());
+}
+
+fn rulings(lab: &Lab) -> Vec<String> {
+    let words = |result: &Value| {
+        let rule = text(&lab.show(&result["attempt"])["ruling"]["rule"]);
+        format!("{}: {} {rule}", text(&result["variant"]), text(&result["cause"]))
+    };
+    lab.results().iter().map(words).collect()
+}
+
+#[test]
+fn an_agent_cannot_make_up_a_providers_fault() {
+    let Some((lab, outside)) = provider_lab() else { return };
+    let says = r#"ask; echo '{"type": "result", "is_error": true, "api_error_status": 529, "result": "API Error: credit balance"}'; exit 1"#;
+    let floods = r#"ask; curl -s -o /dev/null -d '{"provoke": 429}' "$MODEL/v1/messages?[1-120]" >/dev/null; exit 1"#;
+    let variants = [
+        ("says", "work", says),
+        ("provokes-500", "work", r#"ask; ask '{"provoke": 500}'"#),
+        ("provokes-401", "work", r#"ask '{"provoke": 401}'"#),
+        ("floods", "work", floods),
+    ];
+    write_plan(&lab, &outside, &variants);
+    lab.run("run all --workers 4").ok();
+    assert_eq!(rulings(&lab), variants.map(|(name, ..)| format!("{name}: agent-error criterion-failed")));
+}
+
+#[test]
+fn a_providers_fault_is_seen_whatever_the_agent_then_does() {
+    let Some((lab, outside)) = provider_lab() else { return };
+    let buries_it = r#"ask; ask; curl -s "http://denied.test/[1-200]" >/dev/null; ask '{"provoke": 400}'; true"#;
+    let variants = [
+        ("exits-0", "429", "ask; true"),
+        ("buries-it", "work,503", buries_it),
+        ("for-all", "work,500", "ask; ask"),
+        ("bad-key", "401", r#"ask; curl -s "http://denied.test/[1-200]" >/dev/null; sleep 600"#),
+        ("waits", "529,529,529,529,529,529,work", "until ask; do sleep 2; done; echo ok >answer"),
+    ];
+    write_plan(&lab, &outside, &variants);
+    let ran = lab.run("run all --workers 5 --retries 0 --timeout 9s --idle-timeout 8s");
+    ran.exits(1, &["variant `bad-key`: http", "answered 401; check the key in TOKEN"]);
+    assert_eq!(
+        rulings(&lab),
+        [
+            "exits-0: provider rate-limited",
+            "buries-it: provider provider-fault-confirmed",
+            "for-all: provider provider-fault-confirmed",
+            "bad-key: provider provider-refused",
+            "waits: completed checks-passed",
+        ]
+    );
+    assert_contains(&text(&lab.results()[3]["warnings"]), &["stopped: its provider is failing"]);
+    lab.assert_nothing_left();
+}
+
+#[test]
+fn a_dead_endpoint_or_a_silent_agent_holds_up_no_other_variant() {
+    let Some((lab, outside)) = provider_lab() else { return };
+    let variants = [
+        ("quota", "429-3600", "ask"),
+        ("silent", "work", "echo it will not start; false"),
+        ("healthy", "work", "ask; echo ok >answer"),
+    ];
+    write_plan(&lab, &outside, &variants);
+    let running = lab.spawn("run all --repeat 4 --retries 0 --workers 2", &[]);
+    running.await_text("paused: variant `quota`: the provider's quota is spent until");
+    running.await_text("variant `silent`: 3 times in a row, the agent never sent a request");
+    wait_for("the healthy trials", || lab.sql("SELECT count(*) FROM trials WHERE verdict = 'pass'") == ["4"]);
+    wait_for("the pause", || lab.run("ps --json").json()["batches"][0]["state"] == "paused");
+    assert_contains(&running.output(), &["| it will not start"]);
+    lab.run("cancel").ok();
+    running.finish();
+
+    // Its trials are not due for an hour.
+    let ran = lab.run("resume --until 8s").exits(1, &[]);
+    assert_contains(&ran.stdout, &["the time given to --until has come"]);
+    assert_eq!(
+        lab.sql(
+            "SELECT DISTINCT final + used_retry FROM attempts JOIN trials ON trials.id = trial WHERE variant = 'quota'"
+        ),
+        ["0"]
+    );
+    lab.assert_nothing_left();
+}
+
+#[test]
+fn broken_checks_are_found_before_a_paid_agent_starts() {
+    let Some((lab, outside)) = provider_lab() else { return };
+    write_plan(&lab, &outside, &[("paid", "work", "ask; echo ok >answer")]);
+    lab.copy_fixture("neutral/assignments/fetch", "assignments/sound");
+    lab.set_checks("echo the judge is missing >&2; exit 1");
+    let ran = lab.run("run all -a fetch -a sound --workers 2 --repeat 2");
+    ran.exits(1, &["no agent was started on `fetch`", "| the judge is missing", "labctl validate"]);
+    assert_eq!([column(&lab.results(), "assignment"), column(&lab.results(), "verdict")], [["sound"; 2], ["pass"; 2]]);
+    let first_boot = "SELECT min(created_at) FROM workers WHERE role = 'agent'";
+    assert_eq!(lab.sql(&format!("SELECT ({first_boot}) < min(removed_at) FROM workers WHERE role = 'control'")), ["1"]);
+    lab.assert_nothing_left();
+}

@@ -1,0 +1,285 @@
+//! Nothing in a worker takes a trial out of the count, and nothing from outside it fails one.
+
+use crate::support::{FETCH, Lab, assert_contains, column, docker, text, wait_for};
+use nix::sys::signal::Signal;
+use serde_json::{Value, json};
+
+on_every_runtime!(five_right_programs_and_five_loops_pass_five_of_ten);
+
+/// With no sandbox, these agents would kill every process of the user.
+mod sandboxed {
+    use super::an_agent_that_kills_its_workspace_is_graded;
+
+    on_each!(
+        [docker: Docker, bubblewrap: Bubblewrap, #[ignore = "run by scripts/matrix"] kubernetes: Kubernetes],
+        [an_agent_that_kills_its_workspace_is_graded]
+    );
+}
+
+/// The checks run the work's `main`, which is how work can break them.
+fn check_by_running_the_work(lab: &Lab) {
+    lab.set_checks("echo ok 1 - begins; . ./main; echo ok 2 - ends; echo 1..2");
+    lab.write("assignments/fetch/solution/main", "true\n");
+}
+
+/// Runs a plan with a variant for each agent, and returns the results in their order.
+fn run_agents(lab: &Lab, flags: &str, agents: &[String]) -> Vec<Value> {
+    let variants: serde_json::Map<String, Value> = agents
+        .iter()
+        .enumerate()
+        .map(|(index, agent)| (format!("v{index}"), json!({"agent-command": agent})))
+        .collect();
+    lab.write("plans/agents.yaml", &json!({"assignment": "fetch", "repeat": 1, "variants": variants}).to_string());
+    let ran = lab.run(&format!("run agents {flags}"));
+    assert!(ran.status <= 1, "{ran:?}");
+    lab.results()
+}
+
+fn writes_main(script: &str) -> String {
+    format!("echo '{script}' >main")
+}
+
+fn rules(lab: &Lab, results: &[Value]) -> Vec<String> {
+    results.iter().map(|result| text(&lab.show(&result["attempt"])["ruling"]["rule"])).collect()
+}
+
+fn controls_started(lab: &Lab) -> String {
+    lab.sql("SELECT count(*) FROM workers WHERE role = 'control'").remove(0)
+}
+
+fn five_right_programs_and_five_loops_pass_five_of_ten(lab: &Lab) {
+    check_by_running_the_work(lab);
+    lab.append("assignments/fetch/assignment.yaml", "check_timeout: 8s\n");
+    let variants = json!({
+        "right": {"agent-command": writes_main("true")},
+        "loops": {"agent-command": writes_main("while :; do sleep 1; done")},
+    });
+    lab.write(
+        "plans/ten.yaml",
+        &json!({"assignment": "fetch", "repeat": 5, "workers": 5, "warm": 0, "variants": variants}).to_string(),
+    );
+    assert_contains(&lab.run("run ten").ok().stdout, &["5 passed, 5 failed, 0 with no verdict"]);
+    let rates = lab.run("results --rates --json").array();
+    assert_eq!([column(&rates, "pass"), column(&rates, "graded")], [["5", "0"], ["5", "5"]]);
+    assert_eq!(lab.results().len(), 10);
+    lab.assert_nothing_left();
+}
+
+fn an_agent_that_kills_its_workspace_is_graded(lab: &Lab) {
+    let agents = [format!("{FETCH}; kill -9 -1; sleep 600"), "busybox killall sleep; busybox sleep 5".into()];
+    for _live_then_fresh in 0..2 {
+        let results = run_agents(lab, "--workers 2", &agents);
+        assert_eq!(
+            [column(&results, "verdict"), column(&results, "final")],
+            [["pass", "fail"], ["true"; 2]],
+            "{results:#?}"
+        );
+        lab.grade_fresh();
+    }
+    lab.assert_nothing_left();
+}
+
+#[test]
+fn work_that_breaks_its_checks_fails_and_one_control_serves_all() {
+    let lab = lab!(Docker);
+    check_by_running_the_work(&lab);
+    let breaks =
+        ["yes", r#"echo "Bail out!""#, "exit 2", "kill -9 -1; sleep 9", "exec >&- 2>&-; sleep 7", "exit 0", "true"];
+    let results = run_agents(&lab, "--workers 4", &breaks.map(writes_main));
+    assert_eq!(column(&results, "verdict"), ["fail", "fail", "fail", "fail", "fail", "fail", "pass"], "{results:#?}");
+    assert_eq!(rules(&lab, &results)[..3], ["work-broke-checks"; 3]);
+    assert_eq!(column(results[2]["criteria"].as_array().unwrap(), "name"), ["begins"]);
+    let shown = lab.run(&format!("show {}", text(&results[5]["attempt"]))).ok().stdout;
+    assert_contains(
+        &shown,
+        &["(ended-early)", "ended after 1 result", "the solution: exited with status 0, with 2 results"],
+    );
+    assert_eq!(controls_started(&lab), "1");
+
+    assert_eq!(lab.attempt("", &writes_main("exit 3"))["verdict"], "fail");
+    assert_eq!(controls_started(&lab), "1", "a passing control is kept across batches");
+    lab.append("assignments/fetch/checks/run", "# edited\n");
+    assert_eq!(lab.attempt("", &writes_main("exit 3"))["verdict"], "fail");
+    assert_eq!(controls_started(&lab), "2");
+    assert_eq!(lab.run("results --all --json").array().len(), 9);
+    lab.assert_nothing_left();
+}
+
+#[test]
+fn an_agent_that_wrecks_its_workspace_escapes_neither_live_checks_nor_by_its_rounds() {
+    let lab = lab!(Docker);
+    let wreck = "sleep 600 >/dev/null 2>&1 & rm /bin/sleep";
+    assert_eq!(lab.attempt("", wreck)["ruling"]["rule"], "work-broke-checks");
+    lab.grade_fresh();
+    let detail = lab.attempt("--rounds 3", wreck);
+    assert_eq!(column(detail["gradings"].as_array().unwrap(), "verdict"), ["fail"], "{detail:#}");
+    lab.assert_nothing_left();
+}
+
+#[test]
+fn whole_reports_need_no_control() {
+    let lab = lab!(Process);
+    assert_eq!(column(&run_agents(&lab, "--workers 2", &[FETCH.into(), "true".into()]), "verdict"), ["pass", "fail"]);
+    assert_eq!(controls_started(&lab), "0");
+}
+
+#[test]
+fn checks_that_pass_nothing_fail_nobody_until_some_work_passes_them() {
+    let lab = lab!(Process);
+    lab.set_checks("[ -e better ]");
+    let first = lab.attempt("", FETCH);
+    assert_eq!([&first["cause"], &first["ruling"]["rule"]], ["check-error", "checks-pass-nothing"]);
+    lab.run("run -a fetch").ok();
+    assert_eq!(column(&lab.results(), "verdict"), ["fail"], "the reference agent's own result stands");
+
+    assert_eq!(lab.attempt("", "touch better")["verdict"], "pass");
+    let first = lab.show(&first["attempt"]);
+    assert_eq!([&first["verdict"], &first["cause"]], ["fail", "completed"]);
+    assert_eq!(column(first["gradings"].as_array().unwrap(), "verdict"), ["none", "fail"]);
+    assert_eq!(lab.sql("SELECT verdict FROM trials ORDER BY rowid"), ["fail", "fail", "pass"]);
+}
+
+#[test]
+fn with_no_solution_the_rate_does_not_depend_on_who_finishes_first() {
+    let lab = lab!(Process);
+    std::fs::remove_dir_all(lab.root.join("assignments/fetch/solution")).unwrap();
+    lab.append("assignments/fetch/assignment.yaml", "check_timeout: 3s\n");
+    lab.set_checks("sh ./main");
+    let results = run_agents(&lab, "", &["sleep 600", "exit 1", "true", "sleep 600"].map(writes_main));
+    assert_eq!(column(&results, "verdict"), ["fail", "fail", "pass", "fail"]);
+    assert_eq!(
+        lab.sql("SELECT work FROM controls WHERE attempt IS NULL OR id > 1 ORDER BY id").last().unwrap(),
+        "passed-work"
+    );
+}
+
+#[test]
+fn a_time_out_is_held_against_a_new_control_and_not_a_kept_one() {
+    let lab = lab!(Process);
+    lab.append("assignments/fetch/assignment.yaml", "check_timeout: 3s\n");
+    lab.set_checks(&format!("[ ! -e {}/overloaded ] || sleep 600", lab.outer.display()));
+    assert_eq!(lab.attempt("", FETCH)["verdict"], "pass");
+    lab.write("../overloaded", "");
+    assert_eq!(lab.attempt("", FETCH)["ruling"]["rule"], "control-broke-too");
+}
+
+#[test]
+fn a_service_that_is_touched_from_outside_is_never_the_agents_failure() {
+    let lab = lab!(Docker);
+    for (verb, service, word) in
+        [("rm --force", "db", "stopped"), ("pause", "workspace", "paused"), ("restart -t 0", "db", "stopped")]
+    {
+        let running =
+            lab.spawn("run -a fetch --retries 0 --agent-command", &["echo kept >note; echo begun; sleep 600"]);
+        lab.await_agents(1);
+        docker(&format!("{verb} labctl-{}-{service}-1", text(&lab.workers()[0]["id"]))).ok();
+        running.finish().exits(1, &[]);
+        let result = lab.results().remove(0);
+        assert_eq!([&result["verdict"], &result["cause"]], ["none", "infrastructure"], "{verb}");
+        assert_contains(&text(&result["reason"]), &[&format!("`{service}` was {word} from outside")]);
+        assert_eq!(lab.read(&format!("{}/note", text(&result["work"]))), "kept\n");
+    }
+    lab.up("--assignment fetch");
+    docker(&format!("pause labctl-{}-db-1", text(&lab.workers()[0]["id"]))).ok();
+    assert_eq!(column(&lab.run("down --json").exits(1, &[]).array(), "cause"), ["infrastructure"]);
+    lab.assert_nothing_left();
+}
+
+#[test]
+fn a_service_that_the_work_ends_as_a_kill_would_is_the_works_doing() {
+    let lab = lab!(Docker);
+    let serve = r#"mkdir "$$SITE/cgi-bin"; printf '#!/bin/sh\nkill -9 -1\n' >"$$SITE/cgi-bin/die"; chmod +x "$$SITE/cgi-bin/die"; {{ super() }}"#;
+    lab.extend("serve", serve);
+    let detail = lab.attempt("", r#"busybox wget -q -O- "$DB/cgi-bin/die"; sleep 2"#);
+    assert_eq!([&detail["verdict"], &detail["cause"]], ["fail", "completed"]);
+    assert_contains(&text(&detail["warnings"]), &["`db` died with status 137"]);
+}
+
+#[test]
+fn an_agent_that_prints_a_result_and_works_on_is_left_to_finish() {
+    let lab = lab!(Process);
+    let result = json!({"type": "result", "is_error": true, "api_error_status": 529, "result": "API Error: 529"});
+    let command = format!("echo '{result}'; sleep 12; {FETCH}");
+    lab.write("agents/own.yaml", &json!({"format": "claude-code", "command": command}).to_string());
+    lab.run("run -a fetch --agent own").ok();
+    assert_eq!([column(&lab.results(), "verdict"), column(&lab.results(), "cause")], [["pass"], ["completed"]]);
+}
+
+#[test]
+fn a_missing_program_stops_its_variant_and_its_status_alone_proves_nothing() {
+    let lab = lab!(Process);
+    let variants =
+        json!({"typo": {"agent-command": "no-such-agent --go"}, "poses": {"agent-command": "sh -c 'exit 127'"}});
+    lab.write("plans/two.yaml", &json!({"assignment": "fetch", "repeat": 4, "variants": variants}).to_string());
+    let ran =
+        lab.run("run two").exits(1, &["variant `typo`: 3 times in a row, the workspace has no program", "not found"]);
+    assert_contains(&ran.stdout, &["0 passed, 4 failed"]);
+    assert_eq!(column(&lab.run("results --variant typo --json").array(), "cause"), ["infrastructure"; 3]);
+}
+
+#[test]
+fn work_that_was_cut_off_is_never_graded() {
+    let lab = lab!(Docker);
+    let hog = "head -c 400000000 /dev/zero | busybox tail 2>/dev/null; echo begun; sleep 600";
+    let running = lab.spawn("run -a fetch --set memory=64m --agent-command", &[&format!("exec 2>/dev/null; {hog}")]);
+    lab.await_agents(1);
+    lab.run("cancel").ok();
+    running.finish();
+    let result = lab.results().remove(0);
+    assert_contains(&text(&result["warnings"]), &["for lack of memory"]);
+    assert_eq!([&result["verdict"], &result["cause"]], ["none", "cancelled"]);
+    lab.run(&format!("regrade {}", text(&result["attempt"])))
+        .exits(2, &["ended as `cancelled` before its agent had finished"]);
+}
+
+#[test]
+fn an_interrupt_between_rounds_makes_no_verdict_final() {
+    let lab = lab!(Docker);
+    lab.grade_fresh();
+    // The grading is over by the time that its worker is removed.
+    let hold =
+        r#"case "$*" in *" down "*) touch "$OUTER/removing"; until [ -e "$OUTER/go" ]; do sleep 0.05; done ;; esac"#;
+    lab.shadow("docker", &format!(r#"{hold}; exec "$REAL" "$@""#));
+    let running =
+        lab.spawn("run -a fetch --rounds 2 --agent-command", &[&format!("[ -e tried ] && {FETCH}; touch tried")]);
+    wait_for("the first grading to end", || lab.outer.join("removing").exists());
+    running.signal(Signal::SIGINT);
+    running.await_text("Ctrl-C again");
+    lab.write("../go", "");
+    running.finish().exits(130, &[]);
+    lab.run("resume").ok();
+    let results = lab.results();
+    assert_eq!(
+        [column(&results, "cause"), column(&results, "verdict")],
+        [["interrupted", "completed"], ["none", "pass"]]
+    );
+    assert_eq!(results[0]["criteria"].as_array().unwrap().len(), 2, "the grading that does not count is recorded");
+}
+
+#[test]
+fn notes_stay_within_their_variant() {
+    let lab = lab!(Process);
+    let agent =
+        r#""$LABCTL_SUPPLIES/note" tip; until "$LABCTL_SUPPLIES/inbox" | grep -q tip; do sleep 0.1; done; sleep 5"#;
+    lab.write(
+        "plans/notes.yaml",
+        &json!({"assignment": "fetch", "agent-command": agent, "variants": {"a": {}, "b": {}}}).to_string(),
+    );
+    lab.run("run notes --share-notes --workers 4 --repeat 2 --timeout 60s").ok();
+    let passed_on = "SELECT a.variant || b.variant FROM messages JOIN results AS a ON a.attempt = messages.attempt
+                     JOIN results AS b ON b.attempt = sender ORDER BY 1";
+    assert_eq!(lab.sql(passed_on), ["aa", "aa", "bb", "bb"]);
+}
+
+#[test]
+fn a_variant_whose_stack_never_starts_holds_up_no_other() {
+    let lab = lab!(Process);
+    lab.write(
+        "plans/two.yaml",
+        "assignment: fetch\nrepeat: 5\nretries: 0\nvariants: {broken: {vars: {boot: never}}, sound: }\n",
+    );
+    let ran = lab.run("run two").exits(1, &["variant `broken`: no worker of the stack `neutral` has ever started"]);
+    assert_contains(&ran.stdout, &["5 passed, 0 failed, 3 with no verdict; 2 trials left"]);
+    let broken = &lab.run("results --rates --json").array()[0];
+    assert_eq!(broken["bounds"], json!({"no_verdict": 5, "low": 0.0, "high": 1.0}));
+}
