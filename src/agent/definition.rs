@@ -43,7 +43,7 @@ impl Definition {
     /// The program that the command runs, if it is one program with its arguments.
     pub fn only_program(&self) -> Option<String> {
         let command = self.command.trim();
-        let words = shlex::split(command).filter(|_| !command.contains([';', '&', '|', '\n', '(', '`']))?;
+        let words = shlex::split(command).filter(|_| !joins_commands(command))?;
         let program = words.into_iter().find(|word| word != "exec")?;
         let is_name = program.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
         // A relative path leads into the work, and the agent's own PATH may lead anywhere.
@@ -53,6 +53,39 @@ impl Definition {
     }
 }
 
+/// Whether a shell script has an operator outside quotes that begins a further command.
+fn joins_commands(script: &str) -> bool {
+    let (mut quote, mut previous) = (None, ' ');
+    for character in script.chars() {
+        match (quote, character) {
+            _ if previous == '\\' && quote != Some('\'') => {}
+            (Some(open), _) if character == open => quote = None,
+            (None, '"' | '\'') => quote = Some(character),
+            (None, '&') if previous == '>' => {}
+            (None, ';' | '&' | '|' | '\n') => return true,
+            _ => {}
+        }
+        previous = character;
+    }
+    false
+}
+
 fn digest(text: &str) -> Result<String> {
     files::digest(text.as_bytes()).doing("hash an agent")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_command_has_an_only_program_unless_it_runs_several_or_one_from_the_work() {
+        let program = |command| Definition::of_command(command).unwrap().only_program();
+        for command in ["agent", "exec agent -p \"$(cat)\" 2>&1", "agent 'a; b | c' \\\n  --go"] {
+            assert_eq!(program(command).as_deref(), Some("agent"), "{command}");
+        }
+        for command in ["first; agent", "cat | agent", "first\nagent", "(agent)", "./agent", "A=1 agent"] {
+            assert_eq!(program(command), None, "{command}");
+        }
+    }
 }

@@ -95,30 +95,33 @@ impl<'a> Checks<'a> {
     }
 
     /// Keeps an attempt's passing run, as a control for later ones, unless one that is as complete is kept.
-    pub fn keep_if_passed(&self, attempt: &AttemptId, evidence: &Evidence, ruling: &Ruling) -> Result<()> {
+    /// Returns whether it did.
+    pub fn keep_if_passed(&self, attempt: &AttemptId, evidence: &Evidence, ruling: &Ruling) -> Result<bool> {
         let Some(run) = evidence.check_runs.last().filter(|_| ruling.grade.verdict == Verdict::Pass) else {
-            return Ok(());
+            return Ok(false);
         };
         let work = if evidence.terms.is_solution { ControlWork::Solution } else { ControlWork::PassedWork };
         let most = self.context.ledger.most_passing_results(&self.digest, work)?;
         let is_work_gone = work == ControlWork::PassedWork && self.passed_attempt()?.is_none();
-        if is_work_gone || most.is_none_or(|most| (most as usize) < run.result_count()) {
+        let is_needed = is_work_gone || most.is_none_or(|most| (most as usize) < run.result_count());
+        if is_needed {
             self.keep(work, Some(attempt), run)?;
         }
-        Ok(())
+        Ok(is_needed)
     }
 
-    /// Rules again on the attempts that lacked a control, if some work has passed these checks by now.
-    pub fn settle_open_rulings(&self) -> Result<()> {
+    /// Rules again on all attempts that await passing work, or on one, with the work that has passed by now.
+    pub fn settle_open_rulings(&self, only_of: Option<&AttemptId>) -> Result<()> {
         let ledger = self.context.ledger;
-        let open_rulings = ledger.open_rulings(&self.digest)?;
+        let open_rulings = ledger.open_rulings(&self.digest, only_of)?;
         if open_rulings.is_empty() {
             return Ok(());
         }
         let passed = self.kept_run(&ControlRequest { work: ControlWork::PassedWork, not_before: None })?;
         let Some(passed) = passed.filter(CheckRun::has_passed) else { return Ok(()) };
+        let starter = ledger.latest_control(&self.digest, ControlWork::Starter)?;
         for mut open in open_rulings {
-            let Some(ruling) = outcome::reconsider(&mut open.evidence, &passed) else { continue };
+            let Some(ruling) = outcome::reconsider(&mut open.evidence, &passed, starter.as_ref()) else { continue };
             if ledger.settle_ruling(&open, &ruling)? {
                 let text =
                     format!("ruled again as `{}`, now that other work has passed its checks", ruling.grade.verdict);

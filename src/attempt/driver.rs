@@ -4,10 +4,11 @@ use super::context::Outage;
 use super::controls::Checks;
 use super::grader::{self, Submission};
 use super::journal::{Journal, summarize};
+use super::rounds::Feedback;
 use super::save::{self, Saving};
 use super::turn::Session;
 use super::worker::Worker;
-use super::{Condition, Context, Signal, WarmWorker, provision, rounds, turn};
+use super::{Condition, Context, Signal, WarmWorker, provision, turn};
 use crate::agent::Agent;
 use crate::diagnostic::{Error, Kind, Result};
 use crate::lab::{Grading, Setup};
@@ -255,14 +256,17 @@ impl<'a> Attempt<'a> {
             _ => Stage::Removing,
         };
         let checks = self.checks()?;
-        if let Some(checks) = &checks {
-            checks.keep_if_passed(&self.journal.attempt, &self.evidence, &ruling)?;
-        }
+        let attempt = &self.journal.attempt;
+        let is_new_control = match &checks {
+            Some(checks) => checks.keep_if_passed(attempt, &self.evidence, &ruling)?,
+            None => false,
+        };
         let digest = checks.as_ref().map(|checks| checks.digest.as_str());
         self.journal.record_ruling(&NewRuling { ruling: &ruling, evidence: &self.evidence, checks: digest }, next)?;
         self.stage = next;
-        if let Some(checks) = &checks {
-            checks.settle_open_rulings()?;
+        // Its own ruling is looked at again too, since other work may have passed while that was being made.
+        if let Some(checks) = checks.filter(|_| is_new_control || ruling.awaits_passing_work) {
+            checks.settle_open_rulings(if is_new_control { None } else { Some(attempt) })?;
         }
         if next == Stage::SavingLate {
             self.journal.show_end(&summarize(&ruling), Some(ruling.grade.verdict));
@@ -424,24 +428,19 @@ impl<'a> Attempt<'a> {
 
     fn give_feedback(&mut self) -> Result<Next> {
         let Decision::NextRound(ruling) = outcome::decide(&self.evidence) else { return Ok(Next::Decide) };
-        let worker = self.agent_worker()?;
-        if let Some(error) = rounds::clear_workspace(worker)? {
+        let round = self.evidence.terms.round + 1;
+        let feedback = Feedback::new(&self.journal, &self.session.transcript, round, &ruling)?;
+        if let Some(error) = feedback.prepare_workspace(self.agent_worker()?)? {
             self.evidence.next_round_error = Some(error);
             return Ok(Next::Decide);
         }
-        let terms = Terms { round: self.evidence.terms.round + 1, ..self.evidence.terms.clone() };
+        let terms = Terms { round, ..self.evidence.terms.clone() };
         let next = Evidence { terms, ..Evidence::default() };
         let failed = NewRuling { ruling: &ruling, evidence: &self.evidence, checks: None };
         self.context.ledger.begin_round(self.journal.claim()?, &failed, &next)?;
         self.evidence = next;
         self.session.begin_round();
-        rounds::tell_failures(
-            &self.journal,
-            self.agent_worker()?,
-            &self.session.transcript,
-            self.evidence.terms.round,
-            &ruling,
-        )?;
+        feedback.record(&self.journal)?;
         Ok(Next::Enter(Stage::Working))
     }
 

@@ -1,6 +1,7 @@
 //! Sums up the requests to the model in the gateway's log, as that grows.
 
 use super::gateway_log::{Line, timed_lines};
+use super::provider_probe::Api;
 use crate::outcome::{ModelTraffic, ProbeAnswer};
 use jiff::{SignedDuration, Timestamp};
 use std::collections::VecDeque;
@@ -85,9 +86,13 @@ impl ModelRequests {
             self.last_minute.pop_front();
         }
         self.traffic.busiest_minute = self.traffic.busiest_minute.max(self.last_minute.len() as u32);
-        // Only a request for the model's answer can show that it works or that it fails.
-        if line.method != "POST" || line.target.ends_with("/count_tokens") || line.target.ends_with(":countTokens") {
+        if !self.is_for_the_model(line) {
             return;
+        }
+        if Api::of_route(line.target).is_some() && !self.has_known_api() {
+            // What came before went to side routes.
+            (self.route, self.traffic.successes) = (None, 0);
+            self.end_spell();
         }
         let began = ended.checked_sub(line.duration).unwrap_or(ended);
         if (200..300).contains(&line.status) {
@@ -95,6 +100,19 @@ impl ModelRequests {
         } else {
             self.add_failure(began, ended, line);
         }
+    }
+
+    /// Only a request for the model's answer can show that it works or that it fails.
+    fn is_for_the_model(&self, line: &Line) -> bool {
+        if line.method != "POST" || line.target.ends_with("/count_tokens") || line.target.ends_with(":countTokens") {
+            return false;
+        }
+        // With an API that labctl does not know, any route may be the model's, unless the provider lacks or forbids it.
+        Api::of_route(line.target).is_some() || !(self.has_known_api() || matches!(line.status, 400 | 403..=405 | 422))
+    }
+
+    fn has_known_api(&self) -> bool {
+        self.route.as_deref().and_then(Api::of_route).is_some()
     }
 
     fn add_success(&mut self, began: Timestamp, line: &Line) {
@@ -178,6 +196,16 @@ mod tests {
     #[test]
     fn the_agents_own_bad_requests_earn_it_no_time() {
         assert_eq!(traffic(&log(&[(10, 400, "1"), (90, 200, "1")])).waited_seconds, 0.0);
+    }
+
+    #[test]
+    fn a_side_route_neither_hides_a_failure_nor_is_one() {
+        let side = |second: i64, status: u16| log(&[(second, status, "-")]).replace("/v1/messages", "/v1/events");
+        assert_eq!(traffic(&side(1, 404)).failures, [0; 0]);
+        assert_eq!(traffic(&(side(1, 401) + &log(&[(2, 200, "9")]) + &side(3, 500))).failures, [0; 0]);
+        let seen = traffic(&(side(1, 200) + &log(&[(2, 529, "-")]) + &side(3, 200)));
+        assert_eq!((seen.failures, seen.successes), (vec![529], 0));
+        assert_eq!(traffic(&(side(1, 200) + &side(2, 503))).failures, [503], "an API that labctl does not know");
     }
 
     #[test]

@@ -26,6 +26,26 @@ struct Printed {
     body: String,
 }
 
+/// The APIs for a model's answer that labctl knows.
+pub enum Api {
+    AnthropicMessages,
+    OpenAiResponses,
+    OpenAiChat,
+    Gemini,
+}
+
+impl Api {
+    pub fn of_route(route: &str) -> Option<Self> {
+        match route.rsplit(['/', ':']).next()? {
+            "messages" => Some(Self::AnthropicMessages),
+            "responses" => Some(Self::OpenAiResponses),
+            "completions" if route.ends_with("/chat/completions") => Some(Self::OpenAiChat),
+            "generateContent" | "streamGenerateContent" => Some(Self::Gemini),
+            _ => None,
+        }
+    }
+}
+
 pub struct Target<'a> {
     /// The path that the agent's own requests took.
     pub route: &'a str,
@@ -63,25 +83,27 @@ fn request(target: &Target) -> (Value, bool) {
     let messages = json!([{"role": "user", "content": "Hi"}]);
     let mut headers = json!({});
     let mut is_well_formed = target.model.is_some();
-    let body = if route.ends_with("/messages") {
-        headers["anthropic-version"] = "2023-06-01".into();
-        // A subscription's token needs this, and may still be refused for not coming from its own CLI.
-        if target.key_variable.is_some_and(|name| name.ends_with("_OAUTH_TOKEN")) {
-            headers["anthropic-beta"] = "oauth-2025-04-20".into();
-            is_well_formed = false;
+    let body = match Api::of_route(route) {
+        Some(Api::AnthropicMessages) => {
+            headers["anthropic-version"] = "2023-06-01".into();
+            // A subscription's token needs this, and may still be refused for not coming from its own CLI.
+            if target.key_variable.is_some_and(|name| name.ends_with("_OAUTH_TOKEN")) {
+                headers["anthropic-beta"] = "oauth-2025-04-20".into();
+                is_well_formed = false;
+            }
+            json!({"model": model, "max_tokens": 1, "messages": messages})
         }
-        json!({"model": model, "max_tokens": 1, "messages": messages})
-    } else if route.ends_with("/responses") {
-        json!({"model": model, "max_output_tokens": 16, "input": "Hi", "store": false})
-    } else if route.ends_with("/chat/completions") {
-        json!({"model": model, "max_completion_tokens": 16, "messages": messages})
-    } else if route.ends_with("enerateContent") {
-        // Gemini's routes name the model.
-        is_well_formed = true;
-        json!({"contents": [{"parts": [{"text": "Hi"}]}], "generationConfig": {"maxOutputTokens": 1}})
-    } else {
-        is_well_formed = false;
-        json!({"model": model})
+        Some(Api::OpenAiResponses) => json!({"model": model, "max_output_tokens": 16, "input": "Hi", "store": false}),
+        Some(Api::OpenAiChat) => json!({"model": model, "max_completion_tokens": 16, "messages": messages}),
+        Some(Api::Gemini) => {
+            // Its routes name the model.
+            is_well_formed = true;
+            json!({"contents": [{"parts": [{"text": "Hi"}]}], "generationConfig": {"maxOutputTokens": 1}})
+        }
+        None => {
+            is_well_formed = false;
+            json!({"model": model})
+        }
     };
     (json!({"path": route, "headers": headers, "body": body}), is_well_formed)
 }

@@ -16,55 +16,63 @@ pub fn prompt_file(round: u32) -> String {
     if round == 1 { PROMPT_FILE.into() } else { format!("round-{round}.md") }
 }
 
-/// Takes away whatever live checks left running or readable, which must not meet the agent.
-///
-/// Returns what went wrong if the workspace cannot be used again, and nothing outside the worker explains that.
-pub fn clear_workspace(worker: &Worker) -> Result<Option<String>> {
-    let clear = || {
-        worker.stop_workspace()?;
-        worker.start_workspace()?;
-        worker.context.runtime.withdraw(&worker.id, &worker.site, checks::FOLDER_PREFIX)?;
-        if worker.answers() { Ok(()) } else { Err(Error::broken("it runs no command")) }
-    };
-    let Err(error) = clear() else { return Ok(None) };
-    worker.cancel.check()?;
-    let report = services::report(worker, &worker.services()?);
-    if report.engine_was_down || !report.interference.is_empty() {
-        return Err(worker.explain(error));
-    }
-    Ok(Some(error.summary()))
+/// What an agent is told at the start of a further round.
+pub struct Feedback {
+    round: u32,
+    failed_names: Vec<String>,
+    prompt: String,
 }
 
-/// Keeps the work and the grading of the round before `round`, and gives the agent its new prompt.
-pub fn tell_failures(
-    journal: &Journal,
-    worker: &Worker,
-    transcript: &Transcript,
-    round: u32,
-    failed: &Ruling,
-) -> Result<()> {
-    const ACTION: &str = "keep the round";
-    let (folder, grading) = (journal.folder(), journal.grading_folder());
-    let past = folder.join(format!("round-{}", round - 1));
-    fs::create_dir_all(&past).doing(ACTION)?;
-    for path in [folder.join("work"), grader::first_run_folder(&grading), grading] {
-        if let Some(name) = path.file_name().filter(|_| path.exists()) {
-            fs::rename(&path, past.join(name)).doing(ACTION)?;
+impl Feedback {
+    /// `failed` is the ruling on the round before `round`.
+    pub fn new(journal: &Journal, transcript: &Transcript, round: u32, failed: &Ruling) -> Result<Self> {
+        let mut failed_names: Vec<String> = failed.grade.failed_criteria().map(str::to_owned).collect();
+        if failed_names.is_empty() {
+            failed_names.push("the checks run to their end".into());
         }
+        let list: String = failed_names.iter().map(|name| format!("- {name}\n")).collect();
+        let mut prompt = format!("Your work failed these checks:\n{list}\nMend it, and stop when you are done.\n");
+        // An agent with no conversation to continue needs the assignment again.
+        if transcript.conversation.is_none() {
+            let assignment = fs::read_to_string(journal.folder().join(PROMPT_FILE)).doing("read the prompt")?;
+            prompt = format!("{assignment}\n{prompt}");
+        }
+        Ok(Self { round, failed_names, prompt })
     }
 
-    let mut names: Vec<&str> = failed.grade.failed_criteria().collect();
-    if names.is_empty() {
-        names.push("the checks run to their end");
+    /// Takes away whatever live checks left running or readable, and puts the new prompt in.
+    ///
+    /// Returns what went wrong if the workspace cannot be used again, and nothing outside the worker explains that.
+    pub fn prepare_workspace(&self, worker: &Worker) -> Result<Option<String>> {
+        let mut files = FileSet::default();
+        files.insert(prompt_file(self.round), Source::text(self.prompt.clone()));
+        let prepare = || {
+            worker.stop_workspace()?;
+            worker.start_workspace()?;
+            worker.context.runtime.withdraw(&worker.id, &worker.site, checks::FOLDER_PREFIX)?;
+            worker.put(Destination::Supplies, &files)?;
+            if worker.answers() { Ok(()) } else { Err(Error::broken("it runs no command")) }
+        };
+        let Err(error) = prepare() else { return Ok(None) };
+        worker.cancel.check()?;
+        let report = services::report(worker, &worker.services()?);
+        if report.engine_was_down || !report.interference.is_empty() {
+            return Err(worker.explain(error));
+        }
+        Ok(Some(error.summary()))
     }
-    let list: String = names.iter().map(|name| format!("- {name}\n")).collect();
-    let mut prompt = format!("Your work failed these checks:\n{list}\nMend it, and stop when you are done.\n");
-    // An agent with no conversation to continue needs the assignment again.
-    if transcript.conversation.is_none() {
-        prompt = format!("{}\n{prompt}", fs::read_to_string(folder.join(PROMPT_FILE)).doing("read the prompt")?);
+
+    /// Moves the work and the grading of the round before into a folder of their own, and logs the feedback.
+    pub fn record(&self, journal: &Journal) -> Result<()> {
+        const ACTION: &str = "keep the round";
+        let (folder, grading) = (journal.folder(), journal.grading_folder());
+        let past = folder.join(format!("round-{}", self.round - 1));
+        fs::create_dir_all(&past).doing(ACTION)?;
+        for path in [folder.join("work"), grader::first_run_folder(&grading), grading] {
+            if let Some(name) = path.file_name().filter(|_| path.exists()) {
+                fs::rename(&path, past.join(name)).doing(ACTION)?;
+            }
+        }
+        journal.record(EventKind::Feedback, &format!("round {}, told of: {}", self.round, self.failed_names.join(", ")))
     }
-    let mut files = FileSet::default();
-    files.insert(prompt_file(round), Source::text(prompt));
-    worker.put(Destination::Supplies, &files)?;
-    journal.record(EventKind::Feedback, &format!("round {round}, told of: {}", names.join(", ")))
 }

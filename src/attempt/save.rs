@@ -58,8 +58,8 @@ pub fn find_finished_turn(journal: &Journal, terms: &Terms) -> Result<Option<Fin
         return Ok(None);
     }
     for (attempt, ending) in ledger.saved_siblings(&journal.attempt)? {
-        let earlier = match ledger.ruling(&attempt)? {
-            Some(ruling) => ruling.evidence,
+        let earlier = match ledger.own_evidence(&attempt)? {
+            Some(evidence) => evidence,
             None => {
                 Evidence { terms: terms.clone(), turn: Some(TurnEvidence::recorded(ending)), ..Evidence::default() }
             }

@@ -220,16 +220,17 @@ impl Admission {
         }
     }
 
-    /// A condition whose checks are to be proven now, unless `at_once` controls are running.
+    /// A condition whose checks are to be proven now. Beyond `at_once` controls, a variant gets only its first, so
+    /// that one whose workers never get ready holds up no other.
     pub fn begin_control(&mut self, at_once: usize) -> Option<usize> {
         let is_running = |state: &&ConditionState| state.control == ControlState::Running;
         let running: Vec<_> =
-            self.conditions.iter().filter(is_running).map(|state| &state.needs.name.assignment).collect();
-        // Variants mostly share their checks, and the second then finds the first's result.
+            self.conditions.iter().filter(is_running).map(|state| &state.needs.name.variant).collect();
         let is_next = |state: &ConditionState| {
-            state.control == ControlState::Wanted && !running.contains(&&state.needs.name.assignment)
+            state.control == ControlState::Wanted
+                && (running.len() < at_once || !running.contains(&&state.needs.name.variant))
         };
-        let next = self.conditions.iter().position(is_next).filter(|_| running.len() < at_once)?;
+        let next = self.conditions.iter().position(is_next)?;
         self.conditions[next].control = ControlState::Running;
         Some(next)
     }

@@ -102,9 +102,8 @@ fn a_failing_stack_is_tested_in_the_background_and_given_up_only_if_it_never_sta
 fn paid_agents_wait_for_their_control_and_broken_checks_stop_them() {
     let (mut admission, now) = (unproven(), Instant::now());
     assert_eq!(states(&admission, now), "control control control open");
-    assert_eq!([admission.begin_control(4), admission.begin_control(4)], [Some(0), None]);
+    assert_eq!([(); 4].map(|()| admission.begin_control(1)), [Some(0), Some(1), Some(2), None]);
     assert!(admission.control_ended(0, &ChecksHealth::Broken("they crash".into())).is_some());
-    assert_eq!(admission.begin_control(4), Some(1));
     assert_eq!(admission.control_ended(1, &ChecksHealth::Doubtful("hm".into())), None);
     assert_eq!(states(&admission, now), "stopped open control open");
 }

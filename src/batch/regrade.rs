@@ -40,6 +40,7 @@ impl Runner<'_> {
     /// What the attempt's own checks said, whatever a regrade or an override has said since.
     fn live_grading(&self, attempt: &AttemptId) -> Result<Option<LiveGrading>> {
         let own = self.ledger.gradings(attempt)?.into_iter().rfind(|grading| grading.kind == GradingKind::Checks);
-        Ok(own.map(|grading| LiveGrading::new(grading.verdict, &grading.criteria)))
+        let run = self.ledger.own_evidence(attempt)?.and_then(|mut evidence| evidence.check_runs.pop());
+        Ok(own.map(|grading| LiveGrading::new(grading.verdict, &grading.criteria, run.as_ref())))
     }
 }

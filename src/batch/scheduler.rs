@@ -418,7 +418,7 @@ impl<'a> Scheduler<'a> {
         self.context.warn_once(text);
     }
 
-    /// The first reason stands, unless the operator cancels.
+    /// Starts nothing more from now on.
     fn close(&mut self, closing: Closing) {
         if self.closing.is_none() && self.worker_threads > 0 && !matches!(closing, Closing::AllStopped(_)) {
             self.runner.observer.observe(Event::Note(&format!("{}; starting nothing more", closing.reason())));

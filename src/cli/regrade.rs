@@ -99,7 +99,10 @@ fn chosen(ledger: &Ledger, ids: &[String]) -> Result<Vec<Outcome>> {
     Ok(outcomes)
 }
 
-/// What ended the attempt's turn, if that was not the agent's own doing.
+/// What ended the attempt before its agent had finished, if anything did.
 fn cut_off_by(ledger: &Ledger, outcome: &Outcome) -> Result<Option<Cause>> {
+    if ledger.own_evidence(&outcome.attempt)?.is_some_and(|evidence| evidence.was_cut_off_between_rounds()) {
+        return Ok(Some(outcome.cause));
+    }
     Ok(ledger.ending(&outcome.attempt)?.filter(|ending| !ending.is_the_agents()))
 }

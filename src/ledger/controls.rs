@@ -44,6 +44,11 @@ impl Ledger {
         Ok(found?.pop().map(|Json(run)| run))
     }
 
+    pub fn latest_control(&self, checks: &str, work: ControlWork) -> Result<Option<CheckRun>> {
+        let sql = "SELECT run FROM controls WHERE checks = ? AND work = ? ORDER BY id DESC LIMIT 1";
+        Ok(self.query(sql, (checks, work), |row| row.get(0))?.pop().map(|Json(run)| run))
+    }
+
     /// The most results that any passing run of these checks on `work` has printed.
     pub fn most_passing_results(&self, checks: &str, work: ControlWork) -> Result<Option<u32>> {
         let sql = "SELECT max(results) FROM controls WHERE checks = ? AND work = ? AND passed";

@@ -25,7 +25,7 @@ pub struct RulingRecord {
     pub evidence: Evidence,
 }
 
-/// A ruling with no verdict, which passing work could settle.
+/// A ruling that passing work could change.
 pub struct OpenRuling {
     grading: i64,
     kind: GradingKind,
@@ -52,13 +52,23 @@ impl Ledger {
         Ok(found.pop())
     }
 
+    /// What the attempt itself was ruled on, whatever a regrade has found since. `None` as for `ruling`.
+    pub fn own_evidence(&self, attempt: &AttemptId) -> Result<Option<Evidence>> {
+        if matches!(self.migration, Migration::PutOff { .. }) {
+            return Ok(None);
+        }
+        let sql = "SELECT evidence FROM gradings JOIN rulings ON grading = id WHERE attempt = ? AND kind = 'checks'
+                   ORDER BY id DESC LIMIT 1";
+        Ok(self.query(sql, [attempt], |row| row.get(0))?.pop().map(|Json(evidence)| evidence))
+    }
+
     /// The rulings that wait for some work to pass these checks, and that no verdict has overtaken.
-    pub fn open_rulings(&self, checks: &str) -> Result<Vec<OpenRuling>> {
+    pub fn open_rulings(&self, checks: &str, only_of: Option<&AttemptId>) -> Result<Vec<OpenRuling>> {
         let sql = "SELECT grading, kind, batch, attempt, evidence FROM rulings JOIN gradings AS own ON own.id = grading
-                   WHERE awaits = ? AND NOT EXISTS (
+                   WHERE awaits = ?1 AND (?2 IS NULL OR attempt = ?2) AND NOT EXISTS (
                        SELECT 1 FROM gradings WHERE attempt = own.attempt AND id > own.id
                        AND kind IN ('checks', 'regrade') AND verdict != 'none')";
-        self.query(sql, [checks], |row| {
+        self.query(sql, (checks, only_of), |row| {
             let (grading, kind, batch, attempt, Json(evidence)) = row.try_into()?;
             Ok(OpenRuling { grading, kind, batch, attempt, evidence })
         })

@@ -42,11 +42,12 @@ pub struct ControlRequest {
 }
 
 /// What the checks amount to.
+#[derive(Clone)]
 pub(super) struct Judgement {
     pub verdict: Verdict,
     pub rule: Rule,
     pub reason: Option<String>,
-    /// Whether work that passes these checks later could settle it.
+    /// Whether work that passes these checks later could change the verdict.
     pub awaits_passing_work: bool,
 }
 
@@ -141,7 +142,7 @@ pub(super) fn judge_solution(run: &CheckRun) -> Judgement {
         Reading::Passed => decided(Verdict::Pass, Rule::ChecksPassed, None),
         Reading::Failed => decided(Verdict::Fail, Rule::CriterionFailed, None),
         Reading::OnlyFailingStatus => decided(Verdict::Fail, Rule::FailingStatus, None),
-        Reading::Broken(reason) => decided(Verdict::None, Rule::ControlBrokeToo, Some(reason)),
+        Reading::Broken(reason) => decided(Verdict::None, Rule::SolutionBrokeChecks, Some(reason)),
     }
 }
 
@@ -149,7 +150,7 @@ pub(super) fn judge_solution(run: &CheckRun) -> Judgement {
 pub(super) fn judge(run: &CheckRun, controls: &Controls) -> Result<Judgement, ControlRequest> {
     let not_before = if run.depends_on_the_moment() { Some(run.started_at.as_str()) } else { None };
     match run.reading() {
-        Reading::Failed => Ok(decided(Verdict::Fail, Rule::CriterionFailed, None)),
+        Reading::Failed => judge_failed_criteria(run, &Lookup { controls, not_before }),
         // How many results a control prints does not depend on the moment.
         Reading::Passed => judge_pass(run, &Lookup { controls, not_before: None }),
         Reading::OnlyFailingStatus => judge_failing_status(run, &Lookup { controls, not_before }),
@@ -163,22 +164,53 @@ fn judge_pass(run: &CheckRun, lookup: &Lookup) -> Result<Judgement, ControlReque
     if run.tap.as_ref().is_some_and(|tap| tap.plan_came_first) {
         return Ok(passed);
     }
-    for work in [ControlWork::Solution, ControlWork::PassedWork, ControlWork::Starter] {
-        let is_usable =
-            |control: &&CheckRun| control.has_passed() || (work == ControlWork::Starter && !control.is_broken());
-        let Some(control) = lookup.run(work)?.filter(is_usable) else { continue };
-        if run.result_count() >= control.result_count() {
-            break;
-        }
-        let reason = format!(
-            "the checks ended after {}, and print {} for {}",
-            counted(run.result_count(), "result"),
-            control.result_count(),
-            work.in_words()
-        );
-        return Ok(decided(Verdict::Fail, Rule::EndedEarly, Some(reason)));
+    let is_shorter_than = |control: &CheckRun| run.result_count() < control.result_count();
+    if let Some(solution) = lookup.run(ControlWork::Solution)?.filter(|solution| solution.has_passed()) {
+        return Ok(if is_shorter_than(solution) { ended_early(run, solution, ControlWork::Solution) } else { passed });
     }
-    Ok(passed)
+    // Later work may show that the checks have more to print.
+    let passed_so_far = Judgement { awaits_passing_work: true, ..passed.clone() };
+    let passed_work = lookup.run(ControlWork::PassedWork)?.filter(|control| control.has_passed());
+    if passed_work.is_some_and(|control| !is_shorter_than(control)) {
+        return Ok(passed_so_far);
+    }
+    let starter = lookup.run(ControlWork::Starter)?.filter(|control| !control.is_broken());
+    Ok(match (passed_work, starter) {
+        // Other work may have printed results of its own, which the starter cannot.
+        (_, Some(starter)) if result_names(starter) == result_names(run) => passed,
+        (Some(control), _) => ended_early(run, control, ControlWork::PassedWork),
+        (None, Some(starter)) if is_shorter_than(starter) => ended_early(run, starter, ControlWork::Starter),
+        (None, _) => passed_so_far,
+    })
+}
+
+fn ended_early(run: &CheckRun, control: &CheckRun, work: ControlWork) -> Judgement {
+    let reason = format!(
+        "the checks ended after {}, and print {} for {}",
+        counted(run.result_count(), "result"),
+        control.result_count(),
+        work.in_words()
+    );
+    decided(Verdict::Fail, Rule::EndedEarly, Some(reason))
+}
+
+/// A failed criterion needs no control, unless a host that the checks used could be to blame.
+fn judge_failed_criteria(run: &CheckRun, lookup: &Lookup) -> Result<Judgement, ControlRequest> {
+    let failed = decided(Verdict::Fail, Rule::CriterionFailed, None);
+    if !run.reached_hosts {
+        return Ok(failed);
+    }
+    let mut witness = None;
+    for work in [ControlWork::Solution, ControlWork::PassedWork] {
+        let Some(control) = lookup.run(work)? else { continue };
+        if control.has_passed() || passes_one_that_failed(control, run) {
+            return Ok(failed);
+        }
+        witness = witness.or(control.reached_hosts.then_some(work));
+    }
+    let Some(work) = witness else { return Ok(failed) };
+    let reason = format!("the checks use an allowed host, and at this time they fail {} too", work.in_words());
+    Ok(decided(Verdict::None, Rule::ControlFailedToo, Some(reason)))
 }
 
 fn judge_failing_status(run: &CheckRun, lookup: &Lookup) -> Result<Judgement, ControlRequest> {
@@ -205,21 +237,30 @@ fn judge_broken(run: &CheckRun, reason: String, lookup: &Lookup) -> Result<Judge
         return Ok(broke_them(reason));
     }
     let (work, control) = match lookup.run(ControlWork::PassedWork)? {
+        // It has passed before. A break that the moment cannot explain shows only that its files are not all it had.
+        Some(control) if !control.depends_on_the_moment() => return Ok(broke_them(reason)),
         Some(control) => (ControlWork::PassedWork, Some(control)),
         None if solution.is_some_and(CheckRun::is_broken) => (ControlWork::Solution, solution),
         None => (ControlWork::Starter, lookup.run(ControlWork::Starter)?),
     };
     let Some(control) = control.filter(|control| control.is_broken()) else { return Ok(broke_them(reason)) };
 
-    let failed = failed_names(&run.criteria());
-    let is_passed_by_control = |criterion: &Criterion| criterion.passed && failed.contains(&criterion.name);
-    if control.criteria().iter().any(is_passed_by_control) {
+    if passes_one_that_failed(control, run) {
         return Ok(decided(Verdict::Fail, Rule::FailedWhatControlPasses, Some(reason)));
     }
     // Sound work that broke the checks at the same time is a witness that a later pass cannot undo.
     let awaits_passing_work = work == ControlWork::Starter || !run.depends_on_the_moment();
     let reason = format!("{reason}\nthe checks break on {} too", work.in_words());
     Ok(Judgement { awaits_passing_work, ..decided(Verdict::None, Rule::ControlBrokeToo, Some(reason)) })
+}
+
+fn passes_one_that_failed(control: &CheckRun, run: &CheckRun) -> bool {
+    let failed = failed_names(&run.criteria());
+    control.criteria().iter().any(|criterion| criterion.passed && failed.contains(&criterion.name))
+}
+
+fn result_names(run: &CheckRun) -> Vec<&str> {
+    run.tap.iter().flat_map(|tap| &tap.criteria).map(|criterion| criterion.name.as_str()).collect()
 }
 
 fn decided(verdict: Verdict, rule: Rule, reason: Option<String>) -> Judgement {

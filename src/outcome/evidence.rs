@@ -94,6 +94,12 @@ impl Evidence {
             && matches!(self.turn_ending(), Some(Cause::Completed | Cause::AgentError))
     }
 
+    /// Whether something other than its verdict ended the attempt while the agent had rounds left.
+    pub fn was_cut_off_between_rounds(&self) -> bool {
+        let has_spoilt_run = self.check_runs.iter().any(|run| run.outside_trouble(self.terms.graded_in).is_some());
+        self.has_rounds_left() && (self.interruption.is_some() || self.fault.is_some() || has_spoilt_run)
+    }
+
     /// What a retry can take over, so that an agent that has finished is not run again.
     ///
     /// The answer never depends on what the checks said, or a retry would give failing work a second chance.

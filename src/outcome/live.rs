@@ -10,19 +10,30 @@ use std::collections::BTreeSet;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LiveGrading {
     pub verdict: Verdict,
+    /// Whether the checks themselves said that all was well, as they do for work that ends them early.
+    pub checks_passed: bool,
     pub failed_criteria: BTreeSet<String>,
     /// The checks of that time, run on the saved files in a new worker.
     pub rerun: Option<Box<CheckRun>>,
 }
 
 impl LiveGrading {
-    pub fn new(verdict: Verdict, criteria: &[Criterion]) -> Self {
-        Self { verdict, failed_criteria: failed_names(criteria), rerun: None }
+    /// `run` is what the verdict was ruled on, which a ledger of format 1 did not keep.
+    pub fn new(verdict: Verdict, criteria: &[Criterion], run: Option<&CheckRun>) -> Self {
+        let checks_passed = run.map_or(verdict == Verdict::Pass, CheckRun::has_passed);
+        Self { verdict, checks_passed, failed_criteria: failed_names(criteria), rerun: None }
     }
 
     /// Whether the files alone give the same result. Checks that gave no verdict leave nothing to differ from.
     pub(super) fn is_reproduced_by(&self, rerun: &CheckRun) -> bool {
-        let has_same_verdict = (self.verdict == Verdict::Pass) == rerun.has_passed();
-        self.verdict == Verdict::None || (has_same_verdict && self.failed_criteria == failed_names(&rerun.criteria()))
+        let is_same =
+            self.checks_passed == rerun.has_passed() && self.failed_criteria == failed_names(&rerun.criteria());
+        self.verdict == Verdict::None || is_same
+    }
+
+    /// What to say beside a regrade's failure that no live verdict backs.
+    pub(super) fn caveat(&self) -> Option<String> {
+        (self.verdict == Verdict::None)
+            .then(|| "graded on its saved files, which may hold less than its worker did".into())
     }
 }

@@ -42,7 +42,7 @@ pub enum Decision {
     RunControl(ControlRequest),
     /// Run the checks that graded the work live on its saved files.
     RerunLiveChecks,
-    /// The work has failed, and its agent gets another turn.
+    /// The work has not passed, and its agent gets another turn.
     NextRound(Ruling),
     End(Ruling),
 }
@@ -159,23 +159,31 @@ fn decide_on_work(evidence: &Evidence, cause: Cause) -> Decision {
         reason: if verdict == Verdict::Pass {
             None
         } else {
-            run.explain(judgement.reason.or_else(|| load_remarks(run)))
+            let caveat = evidence.live_grading.as_ref().and_then(LiveGrading::caveat);
+            run.explain(judgement.reason.or(caveat).or_else(|| load_remarks(run)))
         },
         criteria: run.criteria(),
     };
     let ruling = Ruling { awaits_passing_work: judgement.awaits_passing_work, ..ruled(grade, judgement.rule) };
-    if verdict == Verdict::Fail && evidence.has_rounds_left() {
+    // What may yet be ruled a failure gets its next round now, since the worker will be gone by then.
+    let may_have_failed = verdict == Verdict::Fail || (verdict == Verdict::None && ruling.awaits_passing_work);
+    if may_have_failed && evidence.has_rounds_left() {
         return Decision::NextRound(ruling);
     }
     Decision::End(ruling)
 }
 
-/// Rules again on an attempt that had no verdict for want of a control, now that `passed` has passed its checks.
-pub fn reconsider(evidence: &mut Evidence, passed: &CheckRun) -> Option<Ruling> {
-    evidence.controls.set(ControlWork::PassedWork, Control::Ran(Box::new(passed.clone())));
+/// Rules again on an attempt that awaited passing work, now that `passed` has passed its checks.
+///
+/// `None` if the ruling stands. It does if the work would now get a further round, for which it has no worker.
+pub fn reconsider(evidence: &mut Evidence, passed: &CheckRun, starter: Option<&CheckRun>) -> Option<Ruling> {
+    let ran = |run: &CheckRun| Control::Ran(Box::new(run.clone()));
+    evidence.controls.passed_work = Some(ran(passed));
+    if evidence.controls.starter.is_none() {
+        evidence.controls.starter = starter.map(ran);
+    }
     match decide(evidence) {
-        // The agent's worker is gone, so there is no further round.
-        Decision::End(ruling) | Decision::NextRound(ruling) if ruling.grade.verdict != Verdict::None => Some(ruling),
+        Decision::End(ruling) if ruling.grade.verdict == Verdict::Fail => Some(ruling),
         _ => None,
     }
 }

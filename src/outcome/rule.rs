@@ -26,6 +26,8 @@ pub enum Rule {
     WorkBrokeChecks,
     FailedWhatControlPasses,
     ControlBrokeToo,
+    ControlFailedToo,
+    SolutionBrokeChecks,
     ChecksPassNothing,
     LiveNotReproduced,
 }
@@ -54,6 +56,8 @@ impl Rule {
             Self::WorkBrokeChecks => "Work fails when it breaks the checks and the control does not",
             Self::FailedWhatControlPasses => "Work fails a criterion that the control passes, even if both break later",
             Self::ControlBrokeToo => "Checks that break on the control too give no verdict",
+            Self::ControlFailedToo => "Checks that use an allowed host give no verdict while they fail the control too",
+            Self::SolutionBrokeChecks => "Checks that break on the solution itself give no verdict",
             Self::ChecksPassNothing => "Checks that give only a failing status, to the solution too, give no verdict",
             Self::LiveNotReproduced => "Work that was graded live is regraded only if its files give the same result",
         }

@@ -66,12 +66,17 @@ fn five_right_programs_and_five_loops_pass_five_of_ten(lab: &Lab) {
 }
 
 fn an_agent_that_kills_its_workspace_is_graded(lab: &Lab) {
-    let agents = [format!("{FETCH}; kill -9 -1; sleep 600"), "busybox killall sleep; busybox sleep 5".into()];
+    let removes_shell = if lab.runtime() == "bubblewrap" { "true" } else { "rm /bin/sh" };
+    let agents = [
+        format!("{FETCH}; kill -9 -1; sleep 600"),
+        "busybox killall sleep; busybox sleep 5".into(),
+        removes_shell.into(),
+    ];
     for _live_then_fresh in 0..2 {
-        let results = run_agents(lab, "--workers 2", &agents);
+        let results = run_agents(lab, "--workers 3", &agents);
         assert_eq!(
             [column(&results, "verdict"), column(&results, "final")],
-            [["pass", "fail"], ["true"; 2]],
+            [["pass", "fail", "fail"], ["true"; 3]],
             "{results:#?}"
         );
         lab.grade_fresh();
@@ -151,6 +156,43 @@ fn with_no_solution_the_rate_does_not_depend_on_who_finishes_first() {
         lab.sql("SELECT work FROM controls WHERE attempt IS NULL OR id > 1 ORDER BY id").last().unwrap(),
         "passed-work"
     );
+}
+
+#[test]
+fn with_no_solution_work_that_ends_its_checks_early_fails_although_it_came_first() {
+    let lab = lab!(Process);
+    check_by_running_the_work(&lab);
+    std::fs::remove_dir_all(lab.root.join("assignments/fetch/solution")).unwrap();
+    let results = run_agents(&lab, "--workers 1 --warm 0", &["exit 0", "exit 0", "true", "exit 0"].map(writes_main));
+    assert_eq!(rules(&lab, &results), ["ended-early", "ended-early", "checks-passed", "ended-early"]);
+}
+
+#[test]
+fn work_that_prints_results_of_its_own_fails_no_other_work() {
+    let lab = lab!(Process);
+    std::fs::remove_dir_all(lab.root.join("assignments/fetch/solution")).unwrap();
+    lab.set_checks("[ -e main ] && sh main");
+    let results = run_agents(&lab, "--workers 1 --warm 0", &["true", "echo ok - mine", "true"].map(writes_main));
+    assert_eq!(column(&results, "verdict"), ["pass"; 3]);
+}
+
+#[test]
+fn an_agent_that_blocks_its_next_prompt_has_had_its_last_round() {
+    let lab = lab!(Process);
+    let detail = lab.attempt("--rounds 2", r#"mkdir -p "$LABCTL_SUPPLIES/round-2.md/in-the-way""#);
+    assert_eq!([&detail["verdict"], &detail["cause"]], ["fail", "completed"]);
+}
+
+#[test]
+fn work_that_was_cancelled_with_rounds_left_is_not_regraded() {
+    let lab = lab!(Process);
+    lab.set_checks(&format!("echo 1..1; mkdir {}/grading && sleep 600; echo not ok 1", lab.outer.display()));
+    let running = lab.spawn("run -a fetch --rounds 3 --agent-command true", &[]);
+    wait_for("the first grading", || lab.outer.join("grading").exists());
+    lab.run("cancel").ok();
+    running.finish();
+    lab.run("regrade").exits(2, &["no saved work to grade"]);
+    lab.run(&format!("regrade {}", text(&lab.results()[0]["attempt"]))).exits(2, &["ended as `cancelled` before"]);
 }
 
 #[test]

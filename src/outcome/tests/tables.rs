@@ -155,6 +155,7 @@ fn in_the_checks() {
     let disturbed =
         |run: CheckRun| CheckRun { services: failure(ServiceRole::Other, FailureKind::Exited(Some(1))), ..run };
     let twice = |first: CheckRun, second: CheckRun| World { gradings: vec![first, second], ..World::sound(status(0)) };
+    let online = |run: CheckRun| CheckRun { reached_hosts: true, ..run };
     let spoilt = CheckRun { services: from_outside(OutsideAct::Stopped), ..report("+++") };
     for (row, world, expected) in [
         ("every criterion passes", World::sound(report("+++")), PASS),
@@ -187,6 +188,25 @@ fn in_the_checks() {
         ("there is only the starter, which fails", world(hangs(), None, None, status(1)), BROKE),
         ("there is only the starter, which breaks them", world(hangs(), None, None, status(2)), BROKEN),
         ("the solution fails, and the starter breaks them", world(hangs(), Some(report("-")), None, hangs()), BROKEN),
+        ("they hang, and passed work lacks its live state", world(hangs(), None, Some(status(2)), hangs()), BROKE),
+        ("they hang, and now on passed work too", world(hangs(), None, Some(hangs()), status(1)), BROKEN),
+        (
+            "a host is down, and the solution fails alike",
+            world(online(report("-+")), Some(online(report("-+"))), None, status(1)),
+            "none check-error control-failed-too",
+        ),
+        (
+            "the same, and the work fails more",
+            world(online(report("--")), Some(online(report("-+"))), None, status(1)),
+            "fail completed criterion-failed",
+        ),
+        (
+            "the work uses a host, and the solution fails without one",
+            world(online(report("-")), Some(report("-")), None, status(1)),
+            "fail completed criterion-failed",
+        ),
+        ("fewer results than passed work", world(status(0), None, Some(report("+")), status(2)), EARLY),
+        ("the same, but the starter's very results", world(status(0), None, Some(report("+")), status(1)), PASS),
         ("status 1, and the solution passes", World::sound(status(1)), STATUS),
         (
             "status 1 for the solution too",
@@ -250,9 +270,12 @@ fn a_control_is_asked_for_only_when_needed_and_anew_only_when_the_moment_matters
         _ => "none",
     };
     let online = |run: CheckRun| CheckRun { reached_hosts: true, ..run };
-    assert_eq!([report("+"), report("-"), online(report("-"))].map(asks), ["none"; 3]);
+    assert_eq!([report("+"), report("-"), online(report("+"))].map(asks), ["none"; 3]);
     assert_eq!([status(0), status(1), status(2), does_not_load(1.0), online(status(0))].map(asks), ["kept"; 5]);
-    assert_eq!([hangs(), does_not_load(61.0), online(status(1)), online(status(2))].map(asks), ["new"; 4]);
+    assert_eq!(
+        [hangs(), does_not_load(61.0), online(status(1)), online(status(2)), online(report("-"))].map(asks),
+        ["new"; 5]
+    );
 }
 
 #[test]
@@ -262,12 +285,34 @@ fn work_that_passes_later_settles_a_ruling_that_lacked_a_control() {
         let world = World { gradings: vec![grading], solution, passed_work: None, starter: Some(hangs()) };
         let (ruling, _) = world.rule(&mut evidence);
         assert_eq!(ruling.cause, Cause::CheckError);
-        ruling.awaits_passing_work.then(|| words(&reconsider(&mut evidence, &status(0)).unwrap()))
+        ruling.awaits_passing_work.then(|| words(&reconsider(&mut evidence, &status(0), None).unwrap()))
     };
     assert_eq!(later(status(1), Some(status(1))).as_deref(), Some("fail completed failing-status"));
     assert_eq!(later(status(2), Some(status(2))).as_deref(), Some("fail completed work-broke-checks"));
     assert_eq!(later(hangs(), None).as_deref(), Some("fail completed work-broke-checks"));
     assert_eq!(later(hangs(), Some(hangs())), None, "the solution's time-out at the same time stays a witness");
+}
+
+#[test]
+fn a_pass_with_no_solution_is_ruled_again_when_later_work_shows_that_it_ended_early() {
+    let later = |starter: CheckRun, passed: &str| {
+        let mut evidence = after(exits(0));
+        let world = World { gradings: vec![with_no_plan_first("+")], starter: Some(starter), ..World::default() };
+        let (ruling, _) = world.rule(&mut evidence);
+        assert_eq!(ruling.rule, Rule::ChecksPassed);
+        reconsider(&mut evidence, &report(passed), None).filter(|_| ruling.awaits_passing_work).map(|new| new.rule)
+    };
+    assert_eq!(later(status(2), "++"), Some(Rule::EndedEarly));
+    assert_eq!([later(status(2), "+"), later(report("-"), "++")], [None; 2]);
+}
+
+#[test]
+fn work_that_may_yet_be_ruled_a_failure_gets_its_rounds() {
+    let mut evidence = Evidence { terms: Terms { round: 1, rounds: 2, ..terms() }, ..after(exits(0)) };
+    World { gradings: vec![status(2)], starter: Some(status(2)), ..World::default() }.rule(&mut evidence);
+    assert!(matches!(decide(&evidence), Decision::NextRound(ruling) if ruling.cause == Cause::CheckError));
+    assert!(!evidence.was_cut_off_between_rounds());
+    assert!(Evidence { interruption: Some(Interruption::Cancelled), ..evidence }.was_cut_off_between_rounds());
 }
 
 #[test]
@@ -279,9 +324,12 @@ fn a_live_verdict_is_regraded_only_if_the_saved_files_give_it_too() {
         (report("++"), report("+-"), false),
         (report("+-"), report("++"), false),
         (report("+-"), report("--"), false),
+        (status(0), status(0), true),
     ] {
-        let (mut evidence, live) = (after(exits(0)), live.face_value());
-        evidence.live_grading = Some(LiveGrading::new(live.verdict, &live.criteria));
+        let solution = if live.is_broken() { live.clone() } else { report("++") };
+        let own = World { gradings: vec![live.clone()], solution: Some(solution), ..World::default() };
+        let (mut evidence, own) = (after(exits(0)), own.rule(&mut after(exits(0))).0.grade);
+        evidence.live_grading = Some(LiveGrading::new(own.verdict, &own.criteria, Some(&live)));
         let world = World { gradings: vec![report("+"), rerun], ..World::default() };
         let expected = if is_regraded { Rule::ChecksPassed } else { Rule::LiveNotReproduced };
         assert_eq!(world.rule(&mut evidence).0.rule, expected, "{live:?}");

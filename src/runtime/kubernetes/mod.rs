@@ -241,14 +241,18 @@ impl Runtime for Kubernetes {
     fn stop_workspace(&self, worker: &WorkerId) -> Result<()> {
         // This command is among those killed, which shows that it was done.
         let words = ["sh", "-c", &format!("{}; exec sleep 30", container::CLEAR_WORKSPACE)];
-        let cleared = self.kubectl()?.exec(&objects::name(worker, WORKER_PART), WORKSPACE, words, false)?.capture();
-        let is_running = |pods: Vec<Value>| pods.iter().any(|pod| state::is_running(pod, WORKSPACE));
-        if cleared.as_ref().is_ok_and(|finished| finished.exit == Exit::Status(137))
-            || !is_running(self.kubectl()?.find("pods", Some(worker))?)
-        {
-            return Ok(());
+        let (kubectl, pod) = (self.kubectl()?, objects::name(worker, WORKER_PART));
+        for _ in 0..2 {
+            let cleared = kubectl.exec(&pod, WORKSPACE, words, false)?.capture();
+            if cleared.is_ok_and(|finished| finished.exit == Exit::Status(137))
+                || !kubectl.find("pods", Some(worker))?.iter().any(|pod| state::is_running(pod, WORKSPACE))
+            {
+                return Ok(());
+            }
+            kubectl.exec(&pod, KEEPER, ["true"], false)?.capture()?.required_to("stop the workspace's processes")?;
         }
-        Err(Error::broken("could not stop the workspace's processes").output(&cleared?.stderr))
+        // The Pod runs commands, so the agent has wrecked its own shell. That must not keep its work from a verdict.
+        Ok(())
     }
 
     /// It never stopped, or else the cluster starts it again, which is waited for.
