@@ -35,7 +35,7 @@ pub fn prepare(context: &Context, setup: &Setup, Preparation { service, command,
 
 /// Whether a workspace has `program` before any agent could have removed it.
 pub fn has_program(context: &Context, setup: &Setup, program: &str) -> Result<bool> {
-    within(context, setup, &format!("search for `{program}` in a new worker"), context.cancel(), |worker| {
+    within(context, setup, "inspection", context.cancel(), |worker| {
         let found = worker.command(&Exec::new(["sh", "-c", r#"command -v "$0""#, program]))?.capture()?;
         worker.cancel.check().map(|()| found.succeeded())
     })

@@ -401,7 +401,9 @@ impl<'a> Scheduler<'a> {
             let _ = self.context.ledger.pause_until(&self.context.batch, &quota_end);
         }
         let stop = self.admission.attempt_ended(condition, end, now.max(Instant::now()), &quota_end);
-        self.report_stop(stop, "once that is mended, `labctl resume` runs the trials that are left");
+        let hint = "once that is mended, `labctl resume` runs the trials that are left; a change to the lab's files, \
+                    the agent's command or the model needs a new batch";
+        self.report_stop(stop, hint);
     }
 
     /// Tells the operator that some conditions start nothing more, if they do not.

@@ -82,7 +82,7 @@ impl TurnEvidence {
             _ => return None,
         };
         if !self.last_output.is_empty() {
-            reason += &format!("; it printed:\n{}", self.last_output);
+            reason += &format!(":\n{}", self.last_output);
         }
         Some(NoVerdict::infrastructure(Rule::AgentNeverStarted, reason, Trouble::AgentNeverStarted))
     }

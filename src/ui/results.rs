@@ -24,6 +24,9 @@ pub fn table(outcomes: &[Outcome]) {
     for one in outcomes {
         let judged: Vec<_> = one.criteria.iter().filter(|criterion| !criterion.skipped).collect();
         let passed = judged.iter().filter(|criterion| criterion.passed).count();
+        // Checks that broke off may have had more criteria.
+        let has_broken_off = one.verdict == Verdict::Fail && !one.overridden && passed == judged.len();
+        let total = if has_broken_off { "?".into() } else { judged.len().to_string() };
         table.row([
             if batches { one.batch.to_string() } else { String::new() },
             one.attempt.to_string(),
@@ -31,7 +34,7 @@ pub fn table(outcomes: &[Outcome]) {
             if variants { one.variant.clone() } else { String::new() },
             format!("{}{}", one.agent, if one.aided { " (aided)" } else { "" }),
             one.verdict.to_string(),
-            or_dash((!judged.is_empty()).then(|| format!("{passed}/{}", judged.len()))),
+            or_dash((!judged.is_empty()).then(|| format!("{passed}/{total}"))),
             one.cause.to_string(),
             duration(
                 one.agent_seconds.unwrap_or_else(|| seconds_since(&one.started_at) - seconds_since(&one.ended_at)),

@@ -60,6 +60,18 @@ fn only_allowed_hosts_pass_and_every_request_is_recorded() {
 }
 
 #[test]
+fn checks_that_need_an_allowed_host_fail_nobody_while_it_is_down() {
+    let (lab, outside) = (lab!(Docker), Outside::start(&[]));
+    lab.use_node_workspace();
+    let host = format!("host.docker.internal:{}", outside.port);
+    lab.set_checks(&format!("echo 1..1; curl -sf http://{host}/ >&2 && [ -e answer ] && echo ok 1 || echo not ok 1"));
+    let rule = |agent| text(&lab.attempt(&format!("--allow-private {host}"), agent)["ruling"]["rule"]);
+    assert_eq!(rule("true"), "criterion-failed");
+    drop(outside);
+    assert_eq!(rule("touch answer"), "control-failed-too");
+}
+
+#[test]
 fn a_stack_that_allows_nothing_has_no_gateway() {
     let lab = lab!(Docker);
     assert_eq!(column(lab.up("")[0]["services"].as_array().unwrap(), "name"), ["db", "workspace"]);

@@ -65,10 +65,9 @@ fn a_providers_fault_is_seen_whatever_the_agent_then_does() {
         ("buries-it", "work,503", buries_it),
         ("for-all", "work,500", "ask; ask"),
         ("bad-key", "401", r#"ask; curl -s "http://denied.test/[1-200]" >/dev/null; sleep 600"#),
-        ("waits", "529,529,529,529,529,529,work", "until ask; do sleep 2; done; echo ok >answer"),
     ];
     write_plan(&lab, &outside, &variants);
-    let ran = lab.run("run all --workers 5 --retries 0 --timeout 9s --idle-timeout 8s");
+    let ran = lab.run("run all --workers 4 --retries 0");
     ran.exits(1, &["variant `bad-key`: http", "answered 401; check the key in TOKEN"]);
     assert_eq!(
         rulings(&lab),
@@ -77,11 +76,19 @@ fn a_providers_fault_is_seen_whatever_the_agent_then_does() {
             "buries-it: provider provider-fault-confirmed",
             "for-all: provider provider-fault-confirmed",
             "bad-key: provider provider-refused",
-            "waits: completed checks-passed",
         ]
     );
     assert_contains(&text(&lab.results()[3]["warnings"]), &["stopped: its provider is failing"]);
     lab.assert_nothing_left();
+}
+
+#[test]
+fn time_spent_waiting_on_a_failing_provider_counts_towards_no_limit() {
+    let Some((lab, outside)) = provider_lab() else { return };
+    let waits = "until ask; do sleep 3; done; echo ok >answer";
+    write_plan(&lab, &outside, &[("waits", "529,529,529,529,529,529,work", waits)]);
+    lab.run("run all --retries 0 --timeout 15s --idle-timeout 14s").ok();
+    assert_eq!(rulings(&lab), ["waits: completed checks-passed"]);
 }
 
 #[test]
@@ -98,7 +105,7 @@ fn a_dead_endpoint_or_a_silent_agent_holds_up_no_other_variant() {
     running.await_text("variant `silent`: 3 times in a row, the agent never sent a request");
     wait_for("the healthy trials", || lab.sql("SELECT count(*) FROM trials WHERE verdict = 'pass'") == ["4"]);
     wait_for("the pause", || lab.run("ps --json").json()["batches"][0]["state"] == "paused");
-    assert_contains(&running.output(), &["| it will not start"]);
+    assert_contains(&running.output(), &["| it will not start", "needs a new batch"]);
     lab.run("cancel").ok();
     running.finish();
 
