@@ -123,7 +123,8 @@ fn a_frozen_runner_loses_its_trial_and_its_late_result_is_refused() {
     lab.set_env("LABCTL_LEASE", "60s");
     let other = lab.spawn("resume", &[]);
     other.await_text("working");
-    lab.release(1);
+    // The frozen runner's worker is removed meanwhile, so the new one may have either number.
+    lab.release(lab.sql("SELECT number FROM workers ORDER BY created_at DESC LIMIT 1")[0].parse().unwrap());
     other.finish().ok();
     let before = lab.results();
     frozen.signal(Signal::SIGCONT);
