@@ -5,7 +5,12 @@
 harper_version=4.7.19
 node_image=node:22-slim
 # shellcheck disable=SC2154 # the script that sources this sets $scripts
-agent_packages=$(sed -n 's/^install: npm install --global //p' "$scripts"/../fixtures/agents/*.yaml)
+agents=$scripts/../fixtures/agents
+
+# npm_packages AGENT...: the packages that these shipped agents install with npm.
+npm_packages() { for agent; do sed -n 's/^install: npm install --global //p' "$agents/$agent.yaml"; done; }
+
+agent_packages=$(npm_packages claude-code codex)
 # Editing this file, or moving an agent to another version, makes the images again.
 recipe=$(cksum <<<"$(<"${BASH_SOURCE[0]}")$agent_packages" | cut -d' ' -f1)
 
@@ -59,7 +64,8 @@ make_node() {
     --customize-hook='chroot "$1" useradd --uid 1000 --create-home node' \
     --customize-hook='mkdir -p "$1/srv/packages/partial"' \
     --customize-hook='APT_CONFIG=$MMDEBSTRAP_APT_CONFIG apt-get install -qq --download-only \
-      -o "Dir::Cache::Archives=$1/srv/packages" -o APT::Sandbox::User=root ca-certificates curl git procps nginx-light squid iptables' \
+      -o "Dir::Cache::Archives=$1/srv/packages" -o APT::Sandbox::User=root ca-certificates curl git procps nginx-light squid iptables \
+      python3-venv' \
     trixie "$tree" "deb $(debian_mirror) trixie main"
   (cd "$tree/srv/packages" && apt-ftparchive packages . >Packages)
   echo 'deb [trusted=yes] file:/srv/packages ./' >"$tree/etc/apt/sources.list"
@@ -68,12 +74,33 @@ make_node() {
   import_tree "$1" "$tree"
 }
 
-# Fills root's npm cache with the shipped agents, so that their own install commands run with no network.
+# Fills root's npm cache with Claude Code and Codex, so that their own install commands run with no network.
 cache_agents() {
   # shellcheck disable=SC2086 # one word for each package
   node "$1/usr/local/bin/npm" install --global --prefix "$2" --cache "$1/root/.npm" --ignore-scripts --loglevel=error \
     $agent_packages >/dev/null
   printf 'offline=true\nregistry=%s\n' "$(npm config get registry)" >"$1/root/.npmrc"
+}
+
+# Adds what the other shipped agents install to the Node image. They are large, and only the slow tests need them.
+add_other_agents() {
+  local packages wheel scratch python_version
+  packages=$(npm_packages gemini-cli opencode copilot-cli)
+  wheel=$(grep -o 'mini-swe-agent==.*' "$agents/mini-swe-agent.yaml")
+  [[ $(docker image inspect -f '{{index .Config.Labels "agents"}}' "$node_image") == "$(cksum <<<"$packages$wheel")" ]] && return
+  say "adding the other agents' packages to $node_image"
+  scratch=$(mktemp -d)
+  # shellcheck disable=SC2086 # one word for each package
+  npm install --global --prefix "$scratch/unused" --cache "$scratch/image/npm" --ignore-scripts --loglevel=error $packages >/dev/null
+  python_version=$(docker run --rm "$node_image" ls /srv/packages | sed -n 's/^python\(3\.[0-9]*\)-venv_.*/\1/p')
+  python3 -m pip download --quiet --only-binary=:all: --python-version "$python_version" --dest "$scratch/image/wheels" "$wheel"
+  docker build --quiet --tag "$node_image" --label "agents=$(cksum <<<"$packages$wheel")" --file - "$scratch/image" >/dev/null <<DOCKERFILE
+FROM $node_image
+COPY npm /root/.npm
+COPY wheels /srv/wheels
+RUN printf '[global]\nno-index = true\nfind-links = /srv/wheels\n' >/etc/pip.conf
+DOCKERFILE
+  rm -rf --one-file-system "$scratch"
 }
 
 make_harper() {

@@ -26,6 +26,9 @@ pub struct AgentDefinition {
     pub install: Option<String>,
     #[serde(default)]
     pub format: TranscriptFormat,
+    /// Whether a variant must name a model, because the agent has no default of its own.
+    #[serde(default)]
+    pub needs_model: bool,
     /// Environment variables for the command.
     #[serde(default)]
     pub environment: Map<String, Value>,

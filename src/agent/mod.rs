@@ -5,20 +5,29 @@
 mod claude_code;
 mod codex;
 mod definition;
+mod entry;
+mod output_reader;
+mod output_times;
+mod program;
 mod step;
 mod totals;
+mod traffic;
 mod transcript;
 
 pub use definition::AgentDefinition;
-pub use step::{StepKind, TranscriptStep};
-pub use transcript::Transcript;
+pub use entry::{Entry, EntryKind};
+pub use output_reader::OutputReader;
+pub use output_times::{OutputMark, TIMES_FILE};
+pub use step::{NumberedEntry, Step};
+pub use traffic::{TRAFFIC_FILE, last_message as last_message_in_traffic};
+pub use transcript::{OUTPUT_FILE, PROMPT_FILE, Transcript};
 
 use crate::diagnostic::{Error, Result};
 use crate::files::FileSet;
-use crate::lab::{Assignment, BatchPolicy, Selection};
-use crate::model::{Prices, TranscriptFormat};
-use crate::stack::{ModelProvider, StackAdditions};
-use crate::yaml;
+use crate::lab::{Assignment, BatchPolicy, Selection, read_prices};
+use crate::model::PriceList;
+use crate::stack::{ModelProvider, Stack, StackAdditions};
+use program::Program;
 
 /// Who or what does the work in an attempt.
 #[derive(Clone, Debug)]
@@ -33,16 +42,6 @@ pub enum Agent {
     Files(FileSet),
     /// A person or an outside program, in a worker that `labctl up` started.
     Operator,
-}
-
-/// An agent's definition, with the model that one variant chose for it.
-#[derive(Clone, Debug)]
-pub struct Program {
-    pub definition: AgentDefinition,
-    model: Option<String>,
-    /// Replaces the address of the definition's provider.
-    base_url: Option<String>,
-    prices: Option<Prices>,
 }
 
 /// What labctl puts into a workspace, and then runs there, to give an agent its turn.
@@ -74,6 +73,7 @@ impl Agent {
             }
         };
         let Selection { model, base_url, prices, .. } = selection.clone();
+        let prices = PriceList::new(&read_prices(lab_files)?, prices, model.as_deref());
         Ok(Self::Program(Box::new(Program { definition, model, base_url, prices })))
     }
 
@@ -118,8 +118,7 @@ impl Agent {
     /// The API that the agent reaches its model through, at the variant's base URL if it has one.
     pub fn provider(&self) -> Option<ModelProvider> {
         let Self::Program(program) = self else { return None };
-        let provider = program.definition.provider.clone()?;
-        Some(ModelProvider { url: program.base_url.clone().unwrap_or(provider.url), ..provider })
+        program.provider()
     }
 
     /// The model that the variant names, if it names one.
@@ -128,10 +127,12 @@ impl Agent {
         program.model.as_deref()
     }
 
-    /// Records what a stack must add for this agent: its install script and its provider.
-    pub fn add_requirements_to(&self, additions: &mut StackAdditions) {
-        additions.install = self.definition().and_then(|definition| definition.install.clone());
-        additions.provider = self.provider();
+    /// Records what a stack must add for this agent: its install script, its provider and its meter.
+    pub fn add_requirements_to(&self, additions: &mut StackAdditions, policy: &BatchPolicy) {
+        let Self::Program(program) = self else { return };
+        additions.install = program.definition.install.clone();
+        additions.provider = program.provider();
+        additions.meter = program.meter_settings(policy);
     }
 
     /// Fails if the provider's API key is malformed or missing. With a base URL it may be missing, since a local model
@@ -146,27 +147,31 @@ impl Agent {
     }
 
     /// Fails if this agent cannot work on `assignment`, or cannot be held to the budgets in `policy`.
-    pub fn check(&self, assignment: &Assignment, policy: &BatchPolicy) -> Result<()> {
+    pub fn check(&self, assignment: &Assignment, stack: &Stack, policy: &BatchPolicy) -> Result<()> {
         match self {
             Self::Reference if assignment.solution().is_empty() => {
                 let message = format!("the assignment `{}` has no solution for the reference agent", assignment.name);
                 Err(Error::bad_input(message).hint("add its solution/ folder, or choose another agent"))
             }
-            Self::Program(program) => program.check_budgets(policy),
+            Self::Program(program) => program.check_model().and_then(|()| program.check_budgets(stack, policy)),
             _ => Ok(()),
         }
     }
 
     /// A new reader for this agent's output.
-    pub fn transcript(&self) -> Transcript {
-        match self {
-            Self::Program(program) => Transcript::new(program.definition.format, program.prices),
-            _ => Transcript::default(),
-        }
+    pub fn output_reader(&self) -> OutputReader {
+        let Self::Program(program) = self else { return OutputReader::default() };
+        OutputReader::new(program.definition.format, program.prices.of(program.model.as_deref()))
     }
 
-    pub fn has_prices(&self) -> bool {
-        matches!(self, Self::Program(program) if program.prices.is_some())
+    /// Whether its requests to its model pass a gateway that meters them.
+    pub fn is_metered_in(&self, stack: &Stack) -> bool {
+        matches!(self, Self::Program(program) if program.is_metered_in(stack))
+    }
+
+    /// Whether labctl can work out what it spends.
+    pub fn is_priced_in(&self, stack: &Stack) -> bool {
+        matches!(self, Self::Program(program) if program.is_priced_in(stack))
     }
 
     /// What to copy in and run for this agent to work on `assignment`.
@@ -180,39 +185,6 @@ impl Agent {
             }
             Self::None | Self::Operator => TurnInputs::default(),
         }
-    }
-}
-
-impl Program {
-    /// Fails if `policy` has a budget and labctl could not tell what this agent has spent.
-    fn check_budgets(&self, policy: &BatchPolicy) -> Result<()> {
-        if policy.budget.is_none() && policy.batch_budget.is_none() {
-            return Ok(());
-        }
-        let unknown_cost = |hint: &str| {
-            let name = &self.definition.name;
-            Error::bad_input(format!("a budget cannot be kept, since the cost of `{name}` is unknown")).hint(hint)
-        };
-        let needs_prices = match self.definition.format {
-            TranscriptFormat::Text => return Err(unknown_cost("labctl reads usage only from agents with a `format`")),
-            // Claude Code can stop itself at one attempt's budget, but says what it spent only if it ends by itself.
-            TranscriptFormat::ClaudeCode => policy.batch_budget.is_some(),
-            TranscriptFormat::Codex => true,
-        };
-        if needs_prices && self.prices.is_none() {
-            return Err(unknown_cost("give the model's --prices"));
-        }
-        Ok(())
-    }
-
-    /// The definition's environment variables, and `LABCTL_MODEL` if the variant names a model.
-    fn environment(&self) -> Vec<(String, String)> {
-        let mut environment: Vec<(String, String)> =
-            self.definition.environment.iter().map(|(name, value)| (name.clone(), yaml::text_of(value))).collect();
-        if let Some(model) = &self.model {
-            environment.push(("LABCTL_MODEL".into(), model.clone()));
-        }
-        environment
     }
 }
 

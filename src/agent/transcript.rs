@@ -1,144 +1,149 @@
-//! Turns what an agent prints into readable steps and a report of its turns, tokens and cost.
+//! Reads an attempt's transcript from the files in its folder, as numbered steps.
 //!
-//! The output is read line by line as it arrives, so that a run that is killed has its figures too. An adapter for
-//! each format reads the events.
+//! The steps come from the agent's log if labctl knows its format. If not, they come from the model's traffic, and the
+//! log follows as plain output. With neither, they are the prompt and the plain output.
 
-use super::step::{StepKind, TranscriptStep};
-use super::totals::TranscriptTotals;
-use super::{claude_code, codex};
-use crate::model::{AgentReport, Prices, TranscriptFormat};
-use serde_json::Value;
+use super::entry::{Addition, Entry, EntryKind};
+use super::output_reader::{MAX_LINE_BYTES, OutputReader};
+use super::output_times::{OutputMark, TIMES_FILE};
+use super::step::{Step, StepBuilder};
+use super::traffic::{self, TRAFFIC_FILE};
+use crate::model::TranscriptFormat;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::iter::Peekable;
+use std::path::Path;
 
-/// A line stops being buffered at this length. A longer one is a tool's output, and holds no figures.
-const MAX_LINE_BYTES: usize = 4 << 20;
+/// The name of the agent's log in an attempt's folder. It has the output of every round.
+pub const OUTPUT_FILE: &str = "agent.log";
 
-/// How much of the agent's last message a report keeps.
-const MAX_MESSAGE_CHARS: usize = 8 << 10;
+/// The name of the first round's prompt, both in the worker and in the attempt's folder.
+pub const PROMPT_FILE: &str = "prompt.md";
 
-/// A reader of one agent's output, over all its rounds. It keeps the figures, and not the steps.
-#[derive(Default)]
+/// The steps of one attempt, in order. It reads a line at a time, since a log may be large.
 pub struct Transcript {
-    format: TranscriptFormat,
-    /// The model's prices, if the operator gave them.
-    prices: Option<Prices>,
-    /// The start of a line whose end has not arrived.
-    partial_line: Vec<u8>,
-    totals: TranscriptTotals,
-    /// The agent's id for this conversation, by which a later round continues it.
-    pub conversation: Option<String>,
-    /// Whether the agent said, in this round, that it stopped because its budget was spent.
-    pub has_met_budget: bool,
+    traffic: Lines,
+    output: Lines,
+    reader: OutputReader,
+    marks: Peekable<Box<dyn Iterator<Item = OutputMark>>>,
+    /// The latest mark at or before the line that is being read.
+    mark: Option<OutputMark>,
+    /// Whether the prompts are steps already, as they are in the model's traffic.
+    has_prompts: bool,
+    steps: StepBuilder,
+}
+
+/// The lines of a file, which has none if it is missing.
+struct Lines {
+    file: Option<BufReader<File>>,
+    /// Where the next line begins.
+    offset: u64,
 }
 
 impl Transcript {
-    pub fn new(format: TranscriptFormat, prices: Option<Prices>) -> Self {
-        Self { format, prices, ..Self::default() }
-    }
-
-    /// A reader for an attempt's saved log, in the format that its report names. With no report, that is plain text.
-    pub fn for_saved_log(report: Option<&AgentReport>) -> Self {
-        let format = report.map(|report| report.format).unwrap_or_default();
-        Self::new(format, None)
-    }
-
-    /// Updates the figures from the next bytes of output, which may end in the middle of a line.
-    pub fn feed(&mut self, bytes: &[u8]) {
-        if self.format == TranscriptFormat::Text {
-            return;
+    /// `None` if the folder has neither a prompt nor anything from an agent.
+    pub fn open(folder: &Path, format: TranscriptFormat) -> io::Result<Option<Self>> {
+        let traffic = Lines::open(&folder.join(TRAFFIC_FILE))?;
+        let output = Lines::open(&folder.join(OUTPUT_FILE))?;
+        let prompt = Lines::open(&folder.join(PROMPT_FILE))?.file;
+        if traffic.file.is_none() && output.file.is_none() && prompt.is_none() {
+            return Ok(None);
         }
-        for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
-            if self.partial_line.len() < MAX_LINE_BYTES {
-                self.partial_line.extend(piece);
-            }
-            if piece.ends_with(b"\n") {
-                let line = std::mem::take(&mut self.partial_line);
-                self.read_line(&String::from_utf8_lossy(&line));
-            }
-        }
-    }
-
-    /// Updates the figures from one whole line, and returns the steps in it that a person would want to read.
-    pub fn read_line(&mut self, line: &str) -> Vec<TranscriptStep> {
-        let event = serde_json::from_str::<Value>(line).ok().filter(Value::is_object);
-        match (self.format, event) {
-            (TranscriptFormat::ClaudeCode, Some(event)) => self.read_claude_code_event(&event),
-            (TranscriptFormat::Codex, Some(event)) => self.read_codex_event(&event),
-            _ => vec![TranscriptStep::new(StepKind::Output, line.trim_end().into())],
-        }
-    }
-
-    fn read_claude_code_event(&mut self, event: &Value) -> Vec<TranscriptStep> {
-        if let Some(id) = claude_code::conversation_id(event) {
-            self.conversation = Some(id.into());
-        }
-        if claude_code::ends_run(event) {
-            self.has_met_budget = claude_code::reports_spent_budget(event);
-        }
-        claude_code::read_event(&mut self.totals, event)
-    }
-
-    fn read_codex_event(&mut self, event: &Value) -> Vec<TranscriptStep> {
-        if codex::starts_conversation(event) {
-            self.conversation = codex::conversation_id(event).map(str::to_owned);
-        }
-        codex::read_event(&mut self.totals, event)
-    }
-
-    /// Forgets what held only for the round before. The figures go on adding up.
-    pub fn begin_round(&mut self) {
-        self.has_met_budget = false;
-    }
-
-    /// The figures so far, or `None` for an agent that prints plain text.
-    pub fn report(&self) -> Option<AgentReport> {
-        if self.format == TranscriptFormat::Text {
-            return None;
-        }
-        let tokens = self.totals.total_tokens();
-        // The operator's prices win over the agent's own sum, which is wrong if it talks to another provider.
-        let cost = match (self.prices, tokens) {
-            (Some(prices), Some(tokens)) => Some(prices.of(tokens)),
-            _ => self.totals.cost,
+        let mut times = Lines::open(&folder.join(TIMES_FILE))?;
+        let lines = std::iter::from_fn(move || times.next().ok().flatten());
+        let marks: Box<dyn Iterator<Item = _>> = Box::new(lines.filter_map(|line| serde_json::from_str(&line).ok()));
+        let mut transcript = Self {
+            has_prompts: traffic.file.is_some(),
+            traffic,
+            output,
+            reader: OutputReader::new(format, None),
+            marks: marks.peekable(),
+            mark: None,
+            steps: StepBuilder::default(),
         };
-        Some(AgentReport {
-            format: self.format,
-            turns: self.totals.turns,
-            tool_calls: self.totals.tool_calls,
-            tokens,
-            cost,
-            last_message: self.totals.last_message.as_ref().map(|text| text.chars().take(MAX_MESSAGE_CHARS).collect()),
-        })
+        if let Some(file) = prompt {
+            let mut text = Vec::new();
+            file.take(MAX_LINE_BYTES as u64).read_to_end(&mut text)?;
+            transcript.mark = transcript.marks.next_if(|mark| mark.offset == 0 && mark.prompt.is_none());
+            transcript.add_prompt(&String::from_utf8_lossy(&text));
+        }
+        Ok(Some(transcript))
+    }
+
+    /// Adds the next line of the traffic or of the log to the steps. Returns false if there is none.
+    fn read_line(&mut self) -> io::Result<bool> {
+        let offset = self.traffic.offset;
+        if let Some(line) = self.traffic.next()? {
+            self.steps.add(traffic::read_line(&line, offset).unwrap_or_default());
+            return Ok(true);
+        }
+        while let Some(mut mark) = self.marks.next_if(|mark| mark.offset <= self.output.offset) {
+            let prompt = mark.prompt.take();
+            self.mark = Some(mark);
+            if let Some(prompt) = prompt {
+                self.add_prompt(&prompt);
+            }
+        }
+        let Some(line) = self.output.next()? else { return Ok(false) };
+        let addition = self.reader.read_line(&line);
+        self.add_at_mark(addition);
+        Ok(true)
+    }
+
+    fn add_prompt(&mut self, text: &str) {
+        if !self.has_prompts {
+            self.add_at_mark(Entry::new(EntryKind::Prompt, text).into());
+        }
+    }
+
+    fn add_at_mark(&mut self, addition: Addition) {
+        self.steps.add(Addition { at: self.mark.as_ref().map(|mark| mark.at), ..addition });
+    }
+}
+
+impl Iterator for Transcript {
+    type Item = io::Result<Step>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        loop {
+            if let Some(step) = self.steps.take_closed() {
+                return Some(Ok(step));
+            }
+            match self.read_line() {
+                Ok(true) => {}
+                Ok(false) => return self.steps.take_any().map(Ok),
+                Err(error) => return Some(Err(error)),
+            }
+        }
+    }
+}
+
+impl Lines {
+    /// A link counts as missing, since the lab may have come from someone else.
+    fn open(path: &Path) -> io::Result<Self> {
+        let is_file = path.symlink_metadata().is_ok_and(|metadata| metadata.is_file());
+        let file = if is_file { Some(BufReader::new(File::open(path)?)) } else { None };
+        Ok(Self { file, offset: 0 })
+    }
+
+    /// The next line. Of one that is too long, only the start is returned.
+    fn next(&mut self) -> io::Result<Option<String>> {
+        let Some(file) = &mut self.file else { return Ok(None) };
+        let mut line = Vec::new();
+        let mut length = file.take(MAX_LINE_BYTES as u64).read_until(b'\n', &mut line)?;
+        if length == 0 {
+            // A file that is still being written is read only as far as it had got.
+            self.file = None;
+            return Ok(None);
+        }
+        if length == MAX_LINE_BYTES && !line.ends_with(b"\n") {
+            length += file.skip_until(b'\n')?;
+        }
+        self.offset += length as u64;
+        Ok(Some(String::from_utf8_lossy(&line).into_owned()))
     }
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::model::Tokens;
-
-    /// A message from Claude Code, in which `N` stands for its count of output tokens.
-    const MESSAGE: &str = r#"{"type":"assistant","message":{"id":"m1","content":[{"type":"text","text":"hi"}],"usage":{"input_tokens":1000,"cache_read_input_tokens":200,"output_tokens":N}}}"#;
-
-    #[test]
-    fn a_killed_run_has_its_tokens_and_a_cost_only_if_there_are_prices() {
-        let printed =
-            format!("{}\nnoise\n{}\n{{\"type\":\"assis", MESSAGE.replace('N', "1"), MESSAGE.replace('N', "50"));
-        for (prices, cost) in [(None, None), (Some("10,1,100".parse().unwrap()), Some(0.0152))] {
-            let mut transcript = Transcript::new(TranscriptFormat::ClaudeCode, prices);
-            for chunk in printed.as_bytes().chunks(7) {
-                transcript.feed(chunk);
-            }
-            let report = transcript.report().unwrap();
-            assert_eq!(
-                (report.turns, report.tokens, report.cost),
-                (1, Some(Tokens { input: 1000, cached: 200, output: 50 }), cost)
-            );
-        }
-    }
-
-    #[test]
-    fn a_run_that_printed_nothing_has_unknown_tokens_rather_than_zero() {
-        let report = Transcript::new(TranscriptFormat::Codex, "1,1,1".parse().ok()).report().unwrap();
-        assert_eq!((report.tokens, report.cost), (None, None));
-    }
-}
+#[path = "transcript_tests.rs"]
+mod tests;

@@ -17,10 +17,12 @@ pub struct Round {
     pub number: u32,
     /// The id of the conversation that the agent is to continue, if an earlier round began one.
     pub conversation: Option<String>,
+    /// The dollars that the earlier rounds have spent.
+    pub spent: f64,
 }
 
 impl Round {
-    pub const FIRST: Self = Self { number: 1, conversation: None };
+    pub const FIRST: Self = Self { number: 1, conversation: None, spent: 0.0 };
 }
 
 /// Starts the turn's script with the round's prompt as its input. Returns `None` for a turn that has no script.
@@ -50,9 +52,10 @@ fn labctl_variables(condition: &Condition, worker: &Worker, round: Round) -> Vec
     }
     // When labctl knows the agent's prices, it enforces the budget itself.
     if let Some(budget) = worker.context.policy.budget
-        && !condition.agent.has_prices()
+        && !condition.is_priced()
     {
-        variables.push(("LABCTL_BUDGET".into(), format!("{:.4}", budget.0)));
+        // An agent may take a budget of 0 for none at all.
+        variables.push(("LABCTL_BUDGET".into(), format!("{:.4}", (budget.0 - round.spent).max(0.0001))));
     }
     if let Some(conversation) = round.conversation {
         variables.push(("LABCTL_CONVERSATION".into(), conversation));

@@ -2,33 +2,40 @@
 
 use super::halt::{Halt, HaltReason};
 use super::journal::Journal;
+use super::spending::Spending;
 use super::worker::Worker;
 use super::{Condition, Mailbox};
-use crate::agent::Transcript;
 use crate::diagnostic::Result;
-use crate::model::{AgentReport, Cancel, Dollars};
+use crate::model::{AgentReport, AwakeInstant, Cancel};
 use crate::outcome::Limit;
 use crate::runtime::Exec;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
+use std::time::Duration;
 
-/// Serves one turn. The monitor's thread calls it, while another thread adds the agent's output to the transcript.
-pub struct AgentSupervisor<'a, 't> {
+/// How long an agent that its gateway holds to its budget may go on once that is spent. It can spend no more, and so
+/// gets the time to act on the last answer that was paid for.
+const BUDGET_GRACE: Duration = Duration::from_secs(5);
+
+/// Serves one turn. The monitor's thread calls it, while another thread adds the agent's output to `spending`.
+pub struct AgentSupervisor<'a> {
     journal: &'a Journal<'a>,
     condition: &'a Condition,
     worker: &'a Worker<'a>,
-    transcript: &'a Mutex<&'t mut Transcript>,
+    spending: &'a Mutex<Spending>,
     /// The latest report of the agent's cost and activity that was written to the ledger.
     recorded: Option<AgentReport>,
+    /// When the attempt's budget was first seen to be spent.
+    budget_spent_at: Option<AwakeInstant>,
 }
 
-impl<'a, 't> AgentSupervisor<'a, 't> {
+impl<'a> AgentSupervisor<'a> {
     pub fn new(
         journal: &'a Journal<'a>,
         condition: &'a Condition,
         worker: &'a Worker<'a>,
-        transcript: &'a Mutex<&'t mut Transcript>,
+        spending: &'a Mutex<Spending>,
     ) -> Self {
-        Self { journal, condition, worker, transcript, recorded: None }
+        Self { journal, condition, worker, spending, recorded: None, budget_spent_at: None }
     }
 
     /// Records the agent's latest report, and returns a reason to stop it if its budget or the batch's is spent.
@@ -37,14 +44,20 @@ impl<'a, 't> AgentSupervisor<'a, 't> {
         let context = self.journal.context;
         // The report is stored at once, so that a crash loses no record of money spent. The next call tries again.
         let _ = self.record_report();
-        let cost = Dollars(self.transcript().report()?.cost?);
+        let spending = self.spending.lock();
         if let Some(budget) = context.policy.budget
-            && cost >= budget
+            && spending.has_spent(budget)
         {
-            return Some(Halt::at(Limit::Budget, format!("the agent spent {cost}, and its budget is {budget}")));
+            let since = self.budget_spent_at.get_or_insert_with(AwakeInstant::now).elapsed();
+            if since >= BUDGET_GRACE || spending.was_refused() || !spending.is_held_by_gateway() {
+                let text = format!("the agent spent {}, and its budget is {budget}", spending.spent());
+                return Some(Halt::at(Limit::Budget, text));
+            }
         }
+        drop(spending);
         if let Some(budget) = context.policy.batch_budget
-            && context.ledger.spent(&context.batch).is_ok_and(|spent| spent >= budget.0)
+            && self.recorded.is_some()
+            && context.ledger.charged(&context.batch).is_ok_and(|spent| spent >= budget.0)
         {
             let text = format!("the batch has spent its budget of {budget}");
             return Some(Halt { reason: HaltReason::BatchBudget, text });
@@ -54,7 +67,7 @@ impl<'a, 't> AgentSupervisor<'a, 't> {
 
     /// Writes the agent's latest report to the ledger, unless that has it already.
     pub fn record_report(&mut self) -> Result<()> {
-        let Some(mut report) = self.transcript().report() else { return Ok(()) };
+        let Some(mut report) = self.spending.lock().report() else { return Ok(()) };
         report.last_message = report.last_message.map(|text| self.worker.secrets.redact(&text));
         if self.recorded.as_ref() != Some(&report) {
             self.journal.context.ledger.record_report(self.journal.claim()?, &report)?;
@@ -76,12 +89,8 @@ impl<'a, 't> AgentSupervisor<'a, 't> {
         let Ok(command) = self.worker.command(&Exec::shell(meter)) else { return };
         if let Ok(finished) = command.cancel_on(stop).capture() {
             for line in finished.stdout.lines() {
-                self.transcript().read_line(line);
+                self.spending.lock().output.read_line(line);
             }
         }
-    }
-
-    fn transcript(&self) -> MutexGuard<'_, &'t mut Transcript> {
-        self.transcript.lock()
     }
 }

@@ -97,6 +97,16 @@ impl Condition {
         self.setup.assignment.as_ref().map(|assignment| self.agent.turn_inputs(assignment)).unwrap_or_default()
     }
 
+    /// Whether the agent's requests to its model pass a gateway that meters them.
+    pub fn is_metered(&self) -> bool {
+        self.agent.is_metered_in(&self.setup.stack)
+    }
+
+    /// Whether labctl can work out what the agent spends.
+    pub fn is_priced(&self) -> bool {
+        self.agent.is_priced_in(&self.setup.stack)
+    }
+
     /// Where the checks run. `None` for a blank worker, which has no assignment.
     pub fn grading(&self) -> Option<GradingMode> {
         Some(match self.setup.assignment.as_ref()?.grading {

@@ -436,7 +436,7 @@ impl<'a> Attempt<'a> {
     fn give_feedback(&mut self) -> Result<Next> {
         let Decision::NextRound(ruling) = outcome::decide(&self.evidence) else { return Ok(Next::Decide) };
         let round = self.evidence.terms.round + 1;
-        let feedback = Feedback::new(&self.journal, &self.session.transcript, round, &ruling)?;
+        let feedback = Feedback::new(&self.journal, &self.session.spending.lock().output, round, &ruling)?;
         if let Some(error) = feedback.prepare_workspace(self.agent_worker()?)? {
             self.evidence.next_round_error = Some(error);
             return Ok(Next::Decide);

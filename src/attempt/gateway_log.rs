@@ -5,59 +5,91 @@
 use super::worker::Worker;
 use crate::diagnostic::Result;
 use crate::ledger::{GatewayRequestCount, GatewayRoute};
+use crate::model::{MeterTotals, MeteredRequest, RequestEnding};
+use crate::outcome::request_status;
 use crate::runtime::LogRequest;
 use crate::stack::GATEWAY;
 use jiff::Timestamp;
+use serde::Deserialize;
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 /// Beyond this many kinds of request, further kinds are counted together as "(others)".
 const MAX_REQUEST_KINDS: usize = 2000;
 
-/// One request, as `templates/gateway/start` logs it when it has ended.
-pub struct LoggedRequest<'a> {
+/// One request, as the gateway logs it when it has ended.
+pub struct LoggedRequest {
     pub via: GatewayRoute,
-    pub status: u16,
     /// Whether the gateway refused to pass the request on.
     pub is_denied: bool,
-    /// How long it took. Zero from a gateway that does not say.
-    pub duration: Duration,
-    /// The answer's `Retry-After`, in seconds.
-    pub retry_after: Option<u64>,
-    /// When the answer says that a quota is renewed, in seconds since 1970.
-    pub quota_resets_at: Option<i64>,
-    pub method: &'a str,
-    /// The path of a request to the model, or the host or address of one through the proxy.
-    pub target: &'a str,
+    /// Its `path` is that of a request to the model, or the host or address of one through the proxy. Only the shipped
+    /// gateway's server for the model logs more than the method, the path, the status and the times.
+    pub request: MeteredRequest,
+    pub event: RequestEvent,
+    /// The attempt's totals as of this line, from that server.
+    pub totals: Option<MeterTotals>,
 }
 
-impl<'a> LoggedRequest<'a> {
+/// Why a request is logged.
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum RequestEvent {
+    End,
+    /// The provider has sent nothing for too long. The request goes on.
+    Stall,
+    /// The provider has sent something after a stall.
+    Resume,
+}
+
+/// A line from `templates/gateway/model/main.cjs`, after its first word.
+#[derive(Deserialize)]
+struct MeterLine {
+    event: RequestEvent,
+    #[serde(flatten)]
+    request: MeteredRequest,
+    totals: MeterTotals,
+}
+
+impl LoggedRequest {
     /// `None` for a line of the log that does not describe a request.
-    pub fn parse(line: &'a str) -> Option<Self> {
+    pub fn parse(line: &str) -> Option<Self> {
+        let Some(json) = line.strip_prefix("model ") else { return Self::parse_words(line) };
+        let MeterLine { event, request, totals } = serde_json::from_str(json).ok()?;
+        Some(Self {
+            via: GatewayRoute::Model,
+            is_denied: request.refusal.is_some(),
+            request,
+            event,
+            totals: Some(totals),
+        })
+    }
+
+    /// Reads a line from Squid or nginx, in the form that `templates/gateway/start` gives.
+    fn parse_words(line: &str) -> Option<Self> {
         let fields: Vec<&str> = line.splitn(8, ' ').collect();
         // `outcome` is the proxy's result code, such as `TCP_DENIED`, or else the seconds that the request took.
         let ["request", via, status, outcome, retry_after, reset, method, target] = fields[..] else { return None };
         if method == "-" {
             return None;
         }
-        let duration = outcome.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-        Some(Self {
-            via: via.parse().ok()?,
-            status: status.parse().unwrap_or(0),
-            is_denied: outcome.contains("DENIED"),
-            duration: duration.unwrap_or_default(),
+        let request = MeteredRequest {
+            method: method.into(),
+            path: target.into(),
+            status: Some(status.parse().unwrap_or(0)),
+            ending: Some(RequestEnding::Complete),
+            seconds: outcome.parse().unwrap_or(0.0),
             retry_after: retry_after.parse().ok(),
             quota_resets_at: reset.parse().ok(),
-            method,
-            target,
-        })
+            ..MeteredRequest::default()
+        };
+        let is_denied = outcome.contains("DENIED");
+        Some(Self { via: via.parse().ok()?, is_denied, request, event: RequestEvent::End, totals: None })
     }
 }
 
-/// A request with the time at which it ended, by the container engine's clock.
-pub struct TimedRequest<'a> {
-    pub ended: Timestamp,
-    pub request: LoggedRequest<'a>,
+/// A request with the time at which it was logged, by the container engine's clock.
+pub struct TimedRequest {
+    pub logged_at: Timestamp,
+    pub logged: LoggedRequest,
 }
 
 /// The log from `since` on, each line beginning with its time.
@@ -69,25 +101,25 @@ pub fn read_since(worker: &Worker, since: Timestamp) -> Result<String> {
 }
 
 /// The requests in a log that [`read_since`] returned.
-pub fn timed_requests(log: &str) -> impl Iterator<Item = TimedRequest<'_>> {
+pub fn timed_requests(log: &str) -> impl Iterator<Item = TimedRequest> {
     log.lines().filter_map(|line| {
         let (time, rest) = line.split_once(' ')?;
-        Some(TimedRequest { ended: time.parse().ok()?, request: LoggedRequest::parse(rest)? })
+        Some(TimedRequest { logged_at: time.parse().ok()?, logged: LoggedRequest::parse(rest)? })
     })
 }
 
 /// Whether the worker has used one of its allowed hosts. A log that cannot be read counts as a yes.
 pub fn has_reached_a_host(worker: &Worker) -> bool {
     let Ok(log) = read_since(worker, Timestamp::UNIX_EPOCH) else { return true };
-    timed_requests(&log).any(|timed| timed.request.via == GatewayRoute::Proxy && !timed.request.is_denied)
+    timed_requests(&log).any(|timed| timed.logged.via == GatewayRoute::Proxy && !timed.logged.is_denied)
 }
 
 /// What makes two requests count as the same kind.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct RequestKind<'a> {
+struct RequestKind {
     via: GatewayRoute,
-    method: &'a str,
-    target: &'a str,
+    method: String,
+    target: String,
     status: u16,
     allowed: bool,
 }
@@ -95,17 +127,35 @@ struct RequestKind<'a> {
 /// Counts the requests of each kind in a saved log, whose lines have no times.
 pub fn count_requests(log: &str) -> Vec<GatewayRequestCount> {
     let mut counts = BTreeMap::new();
-    for LoggedRequest { via, status, is_denied, method, target, .. } in log.lines().filter_map(LoggedRequest::parse) {
-        let mut kind = RequestKind { via, method, target, status, allowed: !is_denied };
+    for LoggedRequest { via, is_denied, request, .. } in ended_requests(log) {
+        let status = request.status.unwrap_or_else(|| request_status::status_of(&request));
+        let mut kind = RequestKind { via, method: request.method, target: request.path, status, allowed: !is_denied };
         if counts.len() >= MAX_REQUEST_KINDS && !counts.contains_key(&kind) {
-            kind = RequestKind { method: "*", target: "(others)", status: 0, ..kind };
+            kind = RequestKind { method: "*".into(), target: "(others)".into(), status: 0, ..kind };
         }
         *counts.entry(kind).or_insert(0) += 1;
     }
     let mut requests = Vec::new();
     for (RequestKind { via, method, target, status, allowed }, count) in counts {
         let target = target.chars().take(500).collect();
-        requests.push(GatewayRequestCount { via, method: method.into(), target, status, allowed, count });
+        requests.push(GatewayRequestCount { via, method, target, status, allowed, count });
     }
     requests
+}
+
+/// The requests to the model that were metered in a saved log, and the totals after the last of them.
+pub fn metered_requests(log: &str) -> (Vec<MeteredRequest>, Option<MeterTotals>) {
+    let mut requests = Vec::new();
+    let mut last_totals = None;
+    for LoggedRequest { request, totals, .. } in ended_requests(log) {
+        if totals.is_some() {
+            requests.push(request);
+            last_totals = totals;
+        }
+    }
+    (requests, last_totals)
+}
+
+fn ended_requests(log: &str) -> impl Iterator<Item = LoggedRequest> {
+    log.lines().filter_map(LoggedRequest::parse).filter(|logged| logged.event == RequestEvent::End)
 }

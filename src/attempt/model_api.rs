@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 
 /// The APIs for asking a model for an answer that labctl can recognise.
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Api {
     AnthropicMessages,
     OpenAiResponses,

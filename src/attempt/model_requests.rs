@@ -2,10 +2,12 @@
 //!
 //! The result is the evidence of whether the provider was failing, and of how long that kept the agent waiting.
 
-use super::gateway_log::{LoggedRequest, TimedRequest, timed_requests};
+use super::gateway_log::{RequestEvent, TimedRequest, timed_requests};
 use super::model_api::{Api, seconds_to_wait};
+use super::probe_target::{Asked, AskedSoFar};
 use crate::ledger::GatewayRoute;
-use crate::model::{AwakeInstant, slept_between};
+use crate::model::{AwakeInstant, ConnectionFault, MeterTotals, MeteredRequest, slept_between};
+use crate::outcome::request_status::{NO_CONNECTION, UNANSWERED, status_of};
 use crate::outcome::{ModelTraffic, ProbeAnswer};
 use jiff::{SignedDuration, Timestamp};
 use std::collections::VecDeque;
@@ -22,9 +24,10 @@ pub struct ModelRequests {
     pub read_until: Timestamp,
     /// When each request of the last minute ended.
     last_minute: VecDeque<Timestamp>,
-    /// The path of the first request that was answered, or else of the first that was sent. labctl's probe, its own
-    /// small request to the provider, goes to the same path.
-    pub route: Option<String>,
+    /// What the gateway has metered. It stays empty with a gateway that has no meter.
+    pub totals: MeterTotals,
+    /// What the requests have asked for, from which labctl's own small request to the provider is made.
+    pub asked: AskedSoFar,
     /// The requests that have failed since the last success.
     failing: Option<FailureStreak>,
     /// How long the agent waited on the provider in the streaks of failures that are over.
@@ -54,7 +57,8 @@ impl ModelRequests {
             traffic: ModelTraffic { url, key_variable, ..ModelTraffic::default() },
             read_until: Timestamp::UNIX_EPOCH,
             last_minute: VecDeque::new(),
-            route: None,
+            totals: MeterTotals::default(),
+            asked: AskedSoFar::default(),
             failing: None,
             waited: Duration::ZERO,
             has_new_failure: false,
@@ -78,12 +82,21 @@ impl ModelRequests {
         if !last_read.slept_since().is_zero() {
             self.answers_since_wake = 0;
         }
-        for TimedRequest { ended, request } in timed_requests(log).filter(|timed| timed.ended > already_read) {
-            self.read_until = self.read_until.max(ended);
-            if request.via == GatewayRoute::Model {
-                self.add(ended, &request);
+        for TimedRequest { logged_at, logged } in timed_requests(log).filter(|timed| timed.logged_at > already_read) {
+            self.read_until = self.read_until.max(logged_at);
+            if let Some(totals) = logged.totals {
+                self.totals = totals;
+            }
+            // What the gateway itself has refused says nothing of the provider.
+            if logged.via == GatewayRoute::Model && !logged.is_denied {
+                self.add(logged_at, logged.event, &logged.request);
             }
         }
+    }
+
+    /// Says more exactly why the latest request had no connection.
+    pub fn set_connection_fault(&mut self, fault: ConnectionFault) {
+        self.traffic.connection_fault = Some(fault);
     }
 
     /// Adds the provider's answer to a probe. It is forgotten when the streak of failures ends.
@@ -102,85 +115,113 @@ impl ModelRequests {
         ModelTraffic { waited_seconds: waited.as_millis() as f64 / 1000.0, ..self.traffic.clone() }
     }
 
-    fn add(&mut self, ended: Timestamp, request: &LoggedRequest) {
+    fn add(&mut self, logged_at: Timestamp, event: RequestEvent, request: &MeteredRequest) {
+        if event == RequestEvent::End {
+            self.count(logged_at);
+        }
+        let status = status_of(request);
+        if !self.is_for_the_model(request, status) {
+            return;
+        }
+        if Api::of_route(&request.path).is_some() && !self.has_known_api() {
+            // This is the first request to a known API, so the earlier ones were not for the model after all.
+            self.asked = AskedSoFar::default();
+            self.traffic.successes = 0;
+            self.end_streak();
+        }
+        // A provider that stalls halfway has kept the agent waiting only since then.
+        let has_stalled = status == UNANSWERED && request.silent_seconds > 0.0;
+        let seconds = if has_stalled { request.silent_seconds } else { request.seconds };
+        let began =
+            logged_at.checked_sub(Duration::try_from_secs_f64(seconds).unwrap_or_default()).unwrap_or(logged_at);
+        match event {
+            RequestEvent::Resume if self.traffic.failures == [UNANSWERED] => self.recover(logged_at),
+            RequestEvent::End if (200..300).contains(&status) => self.add_success(began, request),
+            RequestEvent::End | RequestEvent::Stall if !(200..300).contains(&status) => {
+                self.add_failure(began, logged_at, request);
+            }
+            _ => {}
+        }
+    }
+
+    fn count(&mut self, ended: Timestamp) {
         self.traffic.requests += 1;
         self.last_minute.push_back(ended);
         while self.last_minute.front().is_some_and(|time| ended.duration_since(*time) > SignedDuration::from_mins(1)) {
             self.last_minute.pop_front();
         }
         self.traffic.busiest_minute = self.traffic.busiest_minute.max(self.last_minute.len() as u32);
-        if !self.is_for_the_model(request) {
-            return;
-        }
-        if Api::of_route(request.target).is_some() && !self.has_known_api() {
-            // This is the first request to a known API, so the earlier ones were not for the model after all.
-            self.route = None;
-            self.traffic.successes = 0;
-            self.end_streak();
-        }
-        let began = ended.checked_sub(request.duration).unwrap_or(ended);
-        if (200..300).contains(&request.status) {
-            self.add_success(began, request);
-        } else {
-            self.add_failure(began, ended, request);
-        }
     }
 
     /// Whether a request asks the model for an answer. Only such a request can show that the provider works or fails.
-    fn is_for_the_model(&self, request: &LoggedRequest) -> bool {
-        if request.method != "POST"
-            || request.target.ends_with("/count_tokens")
-            || request.target.ends_with(":countTokens")
+    fn is_for_the_model(&self, request: &MeteredRequest, status: u16) -> bool {
+        if request.method != "POST" || request.path.ends_with("/count_tokens") || request.path.ends_with(":countTokens")
         {
             return false;
         }
-        if Api::of_route(request.target).is_some() {
+        if Api::of_route(&request.path).is_some() {
             return true;
         }
         // With an API that labctl does not know, any route may be the model's, unless the provider lacks or forbids it.
-        let is_route_refused = matches!(request.status, 400 | 403..=405 | 422);
+        let is_route_refused = matches!(status, 400 | 403..=405 | 422);
         !self.has_known_api() && !is_route_refused
     }
 
     fn has_known_api(&self) -> bool {
-        self.route.as_deref().and_then(Api::of_route).is_some()
+        self.asked.route().and_then(Api::of_route).is_some()
     }
 
-    fn add_success(&mut self, began: Timestamp, request: &LoggedRequest) {
-        if self.traffic.successes == 0 {
-            self.route = Some(request.target.into());
-        }
+    fn add_success(&mut self, began: Timestamp, request: &MeteredRequest) {
+        self.asked.add_success(asked_by(request));
         self.traffic.successes += 1;
         self.answers_since_wake += 1;
-        let Some(streak) = &self.failing else { return };
         // A request that was already under way when the failures began does not show that the provider is back.
-        if began < streak.began {
-            return;
+        if self.failing.as_ref().is_some_and(|streak| began >= streak.began) {
+            self.recover(began);
         }
-        if self.traffic.is_failing() {
-            self.waited += between(streak.began, began);
+    }
+
+    /// Ends the streak of failures, since the provider has been working again from `time` on.
+    fn recover(&mut self, time: Timestamp) {
+        if let Some(streak) = &self.failing
+            && self.traffic.is_failing()
+        {
+            self.waited += between(streak.began, time);
         }
         self.end_streak();
     }
 
-    fn add_failure(&mut self, began: Timestamp, ended: Timestamp, request: &LoggedRequest) {
-        self.route.get_or_insert_with(|| request.target.into());
+    fn add_failure(&mut self, began: Timestamp, ended: Timestamp, request: &MeteredRequest) {
+        let status = status_of(request);
+        self.asked.add_failure(asked_by(request), request.is_streamed);
         let began = self.failing.as_ref().map_or(began, |streak| streak.began);
         self.failing = Some(FailureStreak { began, last_failure: ended, last_read: AwakeInstant::now() });
-        self.traffic.failures.retain(|status| *status != request.status);
-        self.traffic.failures.push(request.status);
+        self.traffic.failures.retain(|earlier| *earlier != status);
+        self.traffic.failures.push(status);
         self.has_new_failure = true;
-        if request.status == 429 {
+        if status == 429 {
             self.traffic.retry_after = seconds_to_wait(request.quota_resets_at, request.retry_after);
+        }
+        if status == NO_CONNECTION {
+            self.traffic.connection_fault.clone_from(&request.fault);
+        }
+        if let (Some(200..300), Some(error)) = (request.status, &request.error) {
+            self.traffic.stream_error = error.codes.first().cloned();
         }
     }
 
     fn end_streak(&mut self) {
         self.failing = None;
         self.traffic.failures.clear();
+        self.traffic.stream_error = None;
+        self.traffic.connection_fault = None;
         self.traffic.retry_after = None;
         self.traffic.probe = None;
     }
+}
+
+fn asked_by(request: &MeteredRequest) -> Asked {
+    Asked { route: request.path.clone(), model: request.model.clone() }
 }
 
 /// The time between two moments, less any that was slept, which is not counted as the agent's time in the first place.
@@ -191,61 +232,5 @@ fn between(earlier: Timestamp, later: Timestamp) -> Duration {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// The log's line for a request to the model. `took` is in seconds, or `-` if the gateway does not say.
-    fn logged(ended_at_second: i64, status: u16, took: &str) -> String {
-        let ended = Timestamp::from_second(ended_at_second).unwrap();
-        format!("{ended} request model {status} {took} - - POST /v1/messages\n")
-    }
-
-    fn traffic(log: &str) -> ModelTraffic {
-        let mut requests = ModelRequests::new("http://model".into(), None);
-        requests.read(log);
-        // A read overlaps the one before.
-        requests.read(log);
-        requests.traffic()
-    }
-
-    #[test]
-    fn all_failures_since_the_last_success_count_and_none_before_it() {
-        let log = [logged(1, 200, "-"), logged(2, 529, "-"), logged(3, 400, "-"), logged(4, 529, "-")].concat();
-        assert_eq!(traffic(&log).failures, [400, 529]);
-        let recovered = traffic(&[logged(10, 529, "2"), logged(15, 529, "1"), logged(30, 200, "5")].concat());
-        assert_eq!((recovered.failures.len(), recovered.requests, recovered.waited_seconds), (0, 3, 17.0));
-    }
-
-    #[test]
-    fn a_success_that_began_before_the_failure_does_not_hide_it() {
-        assert_eq!(traffic(&[logged(10, 529, "1"), logged(12, 200, "8")].concat()).failures, [529]);
-    }
-
-    #[test]
-    fn the_agents_own_bad_requests_earn_it_no_time() {
-        assert_eq!(traffic(&[logged(10, 400, "1"), logged(90, 200, "1")].concat()).waited_seconds, 0.0);
-    }
-
-    #[test]
-    fn a_request_to_another_route_neither_hides_a_failure_nor_is_one() {
-        let side = |second: i64, status: u16| logged(second, status, "-").replace("/v1/messages", "/v1/events");
-        assert_eq!(traffic(&side(1, 404)).failures, [0; 0]);
-        assert_eq!(traffic(&(side(1, 401) + &logged(2, 200, "9") + &side(3, 500))).failures, [0; 0]);
-        let seen = traffic(&(side(1, 200) + &logged(2, 529, "-") + &side(3, 200)));
-        assert_eq!((seen.failures, seen.successes), (vec![529], 0));
-        assert_eq!(traffic(&(side(1, 200) + &side(2, 503))).failures, [503], "an API that labctl does not know");
-    }
-
-    #[test]
-    fn other_traffic_neither_hides_a_failure_nor_is_one() {
-        let npm: String = (2..500)
-            .map(|second| {
-                format!("{} request proxy 503 TCP_MISS - - POST a:80\n", Timestamp::from_second(second).unwrap())
-            })
-            .collect();
-        let side_requests = "1970-01-01T01:00:00Z request model 200 - - - POST /v1/messages/count_tokens\n\
-                             1970-01-01T01:00:01Z request model 404 - - - HEAD /\n";
-        let seen = traffic(&(logged(1, 529, "-") + &npm + side_requests));
-        assert_eq!((seen.failures, seen.requests, seen.busiest_minute), (vec![529], 3, 2));
-    }
-}
+#[path = "model_requests_tests.rs"]
+mod tests;

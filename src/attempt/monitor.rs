@@ -9,11 +9,13 @@ use super::halt::{Halt, HaltReason};
 use super::journal::Journal;
 use super::provider_watch::ProviderWatch;
 use super::service_logs::StartCopy;
+use super::spending::Spending;
 use super::usage::UsageMeter;
 use super::worker::Worker;
 use crate::ledger::EventKind;
 use crate::model::{AwakeInstant, Cancel, Size};
 use crate::outcome::Limit;
+use parking_lot::Mutex;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
@@ -35,6 +37,7 @@ const INTERFERENCE_GRACE: Duration = Duration::from_secs(5);
 pub struct Monitor<'a> {
     journal: &'a Journal<'a>,
     worker: &'a Worker<'a>,
+    spending: &'a Mutex<Spending>,
     started: AwakeInstant,
     /// Stops the agent's command.
     pub stop: Cancel,
@@ -62,10 +65,11 @@ struct Periodic {
 }
 
 impl<'a> Monitor<'a> {
-    pub fn new(journal: &'a Journal<'a>, worker: &'a Worker<'a>) -> Self {
+    pub fn new(journal: &'a Journal<'a>, worker: &'a Worker<'a>, spending: &'a Mutex<Spending>) -> Self {
         Self {
             journal,
             worker,
+            spending,
             started: AwakeInstant::now(),
             stop: worker.cancel.child(),
             printed: AtomicU64::new(0),
@@ -149,13 +153,15 @@ impl<'a> Monitor<'a> {
         }
     }
 
-    /// Stops the agent if its provider keeps failing. It also enforces the time limit, since only this thread learns
-    /// how much of the time was spent waiting on the provider, which does not count.
+    /// Passes on what the gateway meters, and stops the agent if its provider keeps failing. It also enforces the time
+    /// limit, since only this thread learns how much of the time was spent waiting on the provider.
     fn watch_provider(&self, provider: &mut ProviderWatch, ended: &Receiver<()>) {
         let timeout = self.worker.setup.timeout;
         let mut polling = Periodic::every(GATEWAY_INTERVAL);
         let mut poll = || {
-            let traffic = provider.poll(self.journal, self.worker, &self.stop);
+            provider.read_log(self.journal, self.worker);
+            self.spending.lock().set_metered(provider.totals());
+            let traffic = provider.follow_up(self.journal, self.worker, &self.stop);
             self.waited_millis.store((traffic.waited_seconds * 1000.0) as u64, Relaxed);
             if traffic.should_end_turn(timeout) {
                 self.stop_agent(Halt { reason: HaltReason::Provider, text: "its provider is failing".into() });

@@ -1,4 +1,5 @@
-// Runs in a worker's gateway. Sends the request in its argument to the provider, and prints what came back.
+// Runs in an operator's own gateway that has no probe.cjs. Sends the request in its argument to the provider, and prints
+// what came back in the form that the shipped gateway does.
 "use strict";
 
 const TIMEOUT_SECONDS = 30;
@@ -9,6 +10,16 @@ const { MODEL_URL = "", KEY_HEADER = "", KEY } = process.env;
 /** @param {string | null} text */
 function wholeNumber(text) {
   return text !== null && /^\d{1,15}$/.test(text) ? Number(text) : null;
+}
+
+/** @param {string} body */
+function errorIn(body) {
+  try {
+    const { error } = JSON.parse(body);
+    return { codes: [error.code, error.type].filter(Boolean).map(String), message: String(error.message ?? "") };
+  } catch {
+    return null;
+  }
 }
 
 /** @param {{path: string, headers: Record<string, string>, body: unknown}} request */
@@ -26,13 +37,14 @@ async function probe({ path, headers, body }) {
       signal: AbortSignal.timeout(TIMEOUT_SECONDS * 1000),
     });
     return {
+      ending: "complete",
       status: response.status,
-      retryAfter: wholeNumber(response.headers.get("retry-after")),
-      quotaResetsAt: wholeNumber(response.headers.get("anthropic-ratelimit-unified-reset")),
-      body: response.ok ? "" : (await response.text()).slice(0, MAX_BODY_LENGTH),
+      retry_after: wholeNumber(response.headers.get("retry-after")),
+      quota_resets_at: wholeNumber(response.headers.get("anthropic-ratelimit-unified-reset")),
+      error: response.ok ? null : errorIn((await response.text()).slice(0, MAX_BODY_LENGTH)),
     };
   } catch {
-    return { status: null, body: "" };
+    return { ending: "abandoned" };
   }
 }
 

@@ -3,101 +3,117 @@
 //! When the agent's requests fail, the answer shows whether the provider or the agent is at fault.
 
 use super::model_api::{Api, seconds_to_wait};
-use super::worker::Worker;
 use crate::diagnostic::{ErrorContext, Result};
-use crate::model::{Cancel, Span};
-use crate::outcome::ProbeAnswer;
-use crate::runtime::Exec;
-use crate::stack::GATEWAY;
-use serde::Deserialize;
+use crate::model::{Cancel, MeteredRequest, RequestEnding, Span};
+use crate::outcome::{ProbeAnswer, request_status};
+use crate::runtime::{Exec, WorkerHandle};
+use crate::stack::{GATEWAY, ModelProvider, Secrets, Stack};
 use serde_json::{Value, json};
+use std::time::Duration;
 
-const SCRIPT: &str = include_str!("provider_probe.cjs");
+/// The script in the shipped gateway, which sends the probe by the same way as the agent's requests.
+const SHIPPED_SCRIPT: &str = "/opt/gateway/model/probe.cjs";
 
-/// The error codes by which providers say that an account is out of money. Anthropic has only sentences for it.
-const OUT_OF_CREDIT: [&str; 5] =
-    ["insufficient_quota", "billing_error", "billing_hard_limit_reached", "credit balance", "api usage limits"];
+/// The script for an operator's own gateway that lacks it.
+const SCRIPT_FOR_OTHER_GATEWAYS: &str = include_str!("provider_probe.cjs");
 
-/// The provider's answer, as the script prints it.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct ScriptOutput {
-    /// `None` if no answer came.
-    status: Option<u16>,
-    retry_after: Option<u64>,
-    quota_resets_at: Option<i64>,
-    body: String,
+/// How long a probe may take, on top of the time for which the provider may be silent.
+const EXTRA_TIME: Duration = Duration::from_secs(45);
+
+/// What a probe asks for, which is copied from the agent's own requests.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ProbeTarget {
+    pub route: String,
+    pub model: Option<String>,
+    /// Whether the provider is known to have that model, or the operator has named it.
+    pub is_model_certain: bool,
+    /// An error that comes inside a stream may not come otherwise.
+    pub is_streamed: bool,
 }
 
-/// What a probe copies from the agent's own requests.
-pub struct ProbeTarget<'a> {
-    /// The path that the agent's own requests took.
-    pub route: &'a str,
-    pub model: Option<&'a str>,
-    /// The name of the environment variable that holds the API key, which shows what kind of key it is.
-    pub key_variable: Option<&'a str>,
+/// A running gateway from which probes can be sent.
+pub struct Prober<'a> {
+    pub worker: &'a dyn WorkerHandle,
+    pub stack: &'a Stack,
+    pub provider: &'a ModelProvider,
+    pub secrets: &'a Secrets,
 }
 
-struct ProbeRequest {
-    /// The path, the headers and the body, as the script takes them.
-    json: Value,
-    /// Whether a working provider has no reason to refuse it. False if labctl had to guess at a part of it.
+/// A probe that has ended.
+pub struct SentProbe {
+    pub request: MeteredRequest,
+    /// Whether a working provider had no reason to refuse it. False if labctl had to guess at a part of it.
     is_well_formed: bool,
 }
 
-/// Sends a probe and returns the answer. An `Err` means that the script failed, and says nothing of the provider.
-pub fn send(worker: &Worker, target: &ProbeTarget, cancel: &Cancel) -> Result<ProbeAnswer> {
-    const ACTION: &str = "send labctl's own request to the provider";
-    let request = smallest_request(target);
-    let exec = Exec {
-        service: GATEWAY.into(),
-        // These are the certificates that the gateway's proxy trusts.
-        environment: vec![("NODE_EXTRA_CA_CERTS".into(), "/etc/ssl/certs/ca-certificates.crt".into())],
-        ..Exec::new(["node", "-e", SCRIPT, &request.json.to_string()])
-    };
-    let output = worker.command(&exec)?.cancel_on(cancel).timeout(Span::seconds(60)).capture()?.required_to(ACTION)?;
-    let printed: ScriptOutput = serde_json::from_str(&output).doing(ACTION)?;
-    let is_refusal = printed.status >= Some(400);
-    let body = if is_refusal { worker.secrets.redact(&printed.body) } else { String::new() };
-    let error: Value = serde_json::from_str(&body).unwrap_or_default();
-    let lowercase_body = body.to_lowercase();
-    Ok(ProbeAnswer {
-        status: printed.status,
-        retry_after: seconds_to_wait(printed.quota_resets_at, printed.retry_after),
-        is_out_of_credit: printed.status == Some(402) || OUT_OF_CREDIT.iter().any(|code| lowercase_body.contains(code)),
-        message: error["error"]["message"].as_str().unwrap_or_default().chars().take(300).collect(),
-        is_well_formed: request.is_well_formed,
-    })
+impl Prober<'_> {
+    /// Sends a probe. An `Err` means that the script failed, and says nothing of the provider.
+    pub fn send(&self, target: &ProbeTarget, cancel: &Cancel) -> Result<SentProbe> {
+        const ACTION: &str = "send labctl's own request to the provider";
+        let is_subscription = self.provider.find_key().is_some_and(|key| key.variable.ends_with("_OAUTH_TOKEN"));
+        let request = smallest_request(target, is_subscription).to_string();
+        let exec = if self.stack.has_metering_gateway() {
+            Exec::new(["node", SHIPPED_SCRIPT, &request])
+        } else {
+            Exec {
+                // These are the certificates that such a gateway's proxy trusts.
+                environment: vec![("NODE_EXTRA_CA_CERTS".into(), "/etc/ssl/certs/ca-certificates.crt".into())],
+                ..Exec::new(["node", "-e", SCRIPT_FOR_OTHER_GATEWAYS, &request])
+            }
+        };
+        let command = self.worker.command(&Exec { service: GATEWAY.into(), ..exec })?;
+        let timeout = Span(self.provider.stall_timeout.0 / 2 + EXTRA_TIME);
+        let output = command.cancel_on(cancel).timeout(timeout).capture()?.required_to(ACTION)?;
+        // A subscription's token may be refused for not coming from its own CLI.
+        let is_well_formed = target.is_model_certain && Api::of_route(&target.route).is_some() && !is_subscription;
+        Ok(SentProbe { request: serde_json::from_str(&self.secrets.redact(&output)).doing(ACTION)?, is_well_formed })
+    }
 }
 
-/// The smallest request that the route's API takes.
-fn smallest_request(target: &ProbeTarget) -> ProbeRequest {
-    let route = target.route;
-    let model = target.model.unwrap_or("labctl-probe");
+impl SentProbe {
+    /// What the ruling is told of it.
+    pub fn answer(&self) -> ProbeAnswer {
+        let request = &self.request;
+        // A probe is abandoned only when the provider has been silent for too long.
+        let has_stalled =
+            request.ending == Some(RequestEnding::Abandoned) && request.error.is_none() && !request.is_finished;
+        let is_unanswered = has_stalled || request.ending == Some(RequestEnding::NoConnection);
+        ProbeAnswer {
+            status: (!is_unanswered).then(|| request_status::status_of(request)),
+            retry_after: seconds_to_wait(request.quota_resets_at, request.retry_after),
+            is_out_of_credit: request_status::is_out_of_credit(request),
+            message: request.error.as_ref().map(|error| error.message.chars().take(300).collect()).unwrap_or_default(),
+            is_well_formed: self.is_well_formed,
+        }
+    }
+}
+
+/// The path, the headers and the body of the smallest request that the route's API takes, as the scripts take them.
+fn smallest_request(target: &ProbeTarget, is_subscription: bool) -> Value {
+    let model = target.model.as_deref().unwrap_or("labctl-probe");
     let messages = json!([{"role": "user", "content": "Hi"}]);
+    let mut path = target.route.clone();
     let mut headers = json!({});
-    let mut is_well_formed = target.model.is_some();
-    let body = match Api::of_route(route) {
+    let api = Api::of_route(&target.route);
+    let mut body = match api {
         Some(Api::AnthropicMessages) => {
             headers["anthropic-version"] = "2023-06-01".into();
-            // A subscription's token needs this, and may still be refused for not coming from its own CLI.
-            if target.key_variable.is_some_and(|name| name.ends_with("_OAUTH_TOKEN")) {
+            if is_subscription {
                 headers["anthropic-beta"] = "oauth-2025-04-20".into();
-                is_well_formed = false;
             }
             json!({"model": model, "max_tokens": 1, "messages": messages})
         }
         Some(Api::OpenAiResponses) => json!({"model": model, "max_output_tokens": 16, "input": "Hi", "store": false}),
         Some(Api::OpenAiChat) => json!({"model": model, "max_completion_tokens": 16, "messages": messages}),
         Some(Api::Gemini) => {
-            // Gemini's routes name the model, so there is nothing to guess.
-            is_well_formed = true;
-            json!({"contents": [{"parts": [{"text": "Hi"}]}], "generationConfig": {"maxOutputTokens": 1}})
+            json!({"contents": [{"role": "user", "parts": [{"text": "Hi"}]}], "generationConfig": {"maxOutputTokens": 1}})
         }
-        None => {
-            is_well_formed = false;
-            json!({"model": model})
-        }
+        None => json!({"model": model}),
     };
-    ProbeRequest { json: json!({"path": route, "headers": headers, "body": body}), is_well_formed }
+    if path.ends_with(":streamGenerateContent") {
+        path += "?alt=sse";
+    } else if target.is_streamed && api != Some(Api::Gemini) {
+        body["stream"] = true.into();
+    }
+    json!({"path": path, "headers": headers, "body": body})
 }

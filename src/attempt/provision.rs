@@ -5,15 +5,13 @@
 use super::journal::Journal;
 use super::worker::Worker;
 use super::{Condition, in_use, messages};
+use crate::agent::PROMPT_FILE;
 use crate::diagnostic::{ErrorContext, Result};
 use crate::files::{FileSource, create_folders, digest};
 use crate::ledger::EventKind;
 use crate::model::{AttemptId, Cancel, PinKey};
 use crate::runtime::Destination;
 use std::fs;
-
-/// The name of the first round's prompt, both in the worker and in the attempt's folder.
-pub const PROMPT_FILE: &str = "prompt.md";
 
 /// The name of a round's prompt in the supplies folder, labctl's read-only folder in the workspace.
 pub fn prompt_file(round: u32) -> String {

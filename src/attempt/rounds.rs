@@ -3,8 +3,8 @@
 use super::journal::Journal;
 use super::provision::prompt_file;
 use super::worker::Worker;
-use super::{PROMPT_FILE, checks, grader, services};
-use crate::agent::Transcript;
+use super::{agent_log, checks, grader, services};
+use crate::agent::{OutputReader, PROMPT_FILE};
 use crate::diagnostic::{Error, ErrorContext, Result};
 use crate::files::{FileSet, FileSource, create_folders};
 use crate::ledger::EventKind;
@@ -22,7 +22,7 @@ pub struct Feedback {
 
 impl Feedback {
     /// Writes the prompt for `round`. `failed` is the ruling on the round before.
-    pub fn new(journal: &Journal, transcript: &Transcript, round: u32, failed: &Ruling) -> Result<Self> {
+    pub fn new(journal: &Journal, output: &OutputReader, round: u32, failed: &Ruling) -> Result<Self> {
         let mut failed_names: Vec<String> = failed.grade.failed_criteria().map(str::to_owned).collect();
         if failed_names.is_empty() {
             failed_names.push("the checks run to their end".into());
@@ -30,7 +30,7 @@ impl Feedback {
         let list: String = failed_names.iter().map(|name| format!("- {name}\n")).collect();
         let mut prompt = format!("Your work failed these checks:\n{list}\nMend it, and stop when you are done.\n");
         // An agent with no conversation to continue needs the assignment again.
-        if transcript.conversation.is_none() {
+        if output.conversation.is_none() {
             let assignment = fs::read_to_string(journal.folder().join(PROMPT_FILE)).doing("read the prompt")?;
             prompt = format!("{assignment}\n{prompt}");
         }
@@ -74,6 +74,7 @@ impl Feedback {
                 fs::rename(&path, last_round.join(name)).doing(ACTION)?;
             }
         }
+        agent_log::mark_round(&folder, &self.prompt);
         journal.record(EventKind::Feedback, &format!("round {}, told of: {}", self.round, self.failed_names.join(", ")))
     }
 }

@@ -4,14 +4,14 @@
 
 use super::journal::Journal;
 use super::worker::Worker;
-use super::{Condition, Mailbox, OUTPUT_FILE, PROMPT_FILE, duplicates, gateway_log, services};
-use crate::agent::Agent;
+use super::{Condition, Mailbox, duplicates, save_traffic, services};
+use crate::agent::{Agent, OUTPUT_FILE, PROMPT_FILE, TIMES_FILE, TRAFFIC_FILE};
 use crate::diagnostic::{Error, ErrorContext, ErrorKind, Result};
 use crate::files::{self, FileSet, Manifest, SaveSummary, Saver};
 use crate::ledger::{DuplicateFile, EventKind, SavedAttempt};
 use crate::model::{AttemptId, counted};
 use crate::outcome::{Evidence, Terms, TurnEvidence};
-use crate::stack::{DOCS, GATEWAY, WORKSPACE};
+use crate::stack::WORKSPACE;
 use std::fs;
 
 /// How the name of a folder of half-saved work begins. The id of the labctl process that writes it follows.
@@ -48,7 +48,7 @@ pub fn save(journal: &Journal, condition: &Condition, worker: &Worker) -> Result
         let text = format!("the log of `{service}` was too long, so only its start and its end are saved");
         journal.warn(EventKind::Warning, &text)?;
     }
-    record_requests(journal)?;
+    save_traffic::save(journal, condition, worker)?;
     if !is_saved {
         let copy = |saver: &mut Saver| worker.handle().save(&worker.info, saver);
         let saved = write_work_folder(journal, condition, &worker.info.work, copy)?;
@@ -109,7 +109,8 @@ fn copy_files(journal: &Journal, condition: &Condition, earlier: &AttemptId) -> 
     for name in ["logs", "grading"] {
         FileSet::from_folder(&from.join(name))?.write_to(&to.join(name))?;
     }
-    for name in [PROMPT_FILE, OUTPUT_FILE].into_iter().filter(|name| from.join(name).exists()) {
+    for name in [PROMPT_FILE, OUTPUT_FILE, TIMES_FILE, TRAFFIC_FILE].into_iter().filter(|name| from.join(name).exists())
+    {
         fs::copy(from.join(name), to.join(name)).doing(format!("copy the {name} of {earlier}"))?;
     }
     Ok(())
@@ -155,14 +156,6 @@ fn write_work_folder(
     }
     recorded?;
     Ok(saved)
-}
-
-/// Stores in the ledger how many requests of each kind the saved logs of the gateway and the docs server show.
-fn record_requests(journal: &Journal) -> Result<()> {
-    let read_log = |service| fs::read(journal.folder().join(format!("logs/{service}.log"))).unwrap_or_default();
-    let logs = [read_log(GATEWAY), read_log(DOCS)].concat();
-    let requests = gateway_log::count_requests(&String::from_utf8_lossy(&logs));
-    if requests.is_empty() { Ok(()) } else { journal.context.ledger.record_requests(journal.claim()?, &requests) }
 }
 
 /// Warns of the files that the saver left out.

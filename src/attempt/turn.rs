@@ -8,10 +8,11 @@ use super::halt::{Halt, HaltReason};
 use super::journal::Journal;
 use super::monitor::Monitor;
 use super::provider_watch::ProviderWatch;
+use super::spending::Spending;
 use super::usage::UsageMeter;
 use super::worker::Worker;
 use super::{AttemptEvent, Condition, services, throwaway};
-use crate::agent::{Transcript, TurnInputs};
+use crate::agent::TurnInputs;
 use crate::diagnostic::{Error, ErrorContext, Result};
 use crate::ledger::EventKind;
 use crate::model::{AwakeInstant, Span, last_wake};
@@ -28,7 +29,7 @@ const NOT_FOUND_STATUS: i32 = 127;
 
 /// What lasts from one of an agent's turns to the next.
 pub struct AgentSession {
-    pub transcript: Transcript,
+    pub spending: Mutex<Spending>,
     /// `None` for an agent that has no model provider.
     provider: Option<ProviderWatch>,
 }
@@ -48,20 +49,20 @@ struct AgentExit {
     halt: Option<Halt>,
 }
 
-/// A writer for the agent's output, which counts it and adds it to the transcript before passing it to `inner`.
-struct OutputRecorder<'a, 't, W> {
+/// A writer for the agent's output, which counts it and reads its figures before passing it to `inner`.
+struct OutputRecorder<'a, W> {
     inner: W,
     printed: &'a AtomicU64,
-    transcript: &'a Mutex<&'t mut Transcript>,
+    spending: &'a Mutex<Spending>,
 }
 
 impl AgentSession {
     pub fn new(condition: &Condition) -> Self {
-        Self { transcript: condition.agent.transcript(), provider: ProviderWatch::of(condition) }
+        Self { spending: Mutex::new(Spending::new(condition)), provider: ProviderWatch::of(condition) }
     }
 
     pub fn begin_round(&mut self) {
-        self.transcript.begin_round();
+        self.spending.lock().output.begin_round();
         if let Some(provider) = &mut self.provider {
             provider.begin_round();
         }
@@ -148,7 +149,9 @@ impl Turn<'_> {
         self.worker.put(Destination::Work, &inputs.work)?;
         let mut process = waiting_agent;
         if process.is_none() {
-            let round = Round { number: self.terms.round, conversation: session.transcript.conversation.clone() };
+            let spending = session.spending.get_mut();
+            let conversation = spending.output.conversation.clone();
+            let round = Round { number: self.terms.round, conversation, spent: spending.spent().0 };
             process = agent_command::start(self.condition, self.worker, &inputs, round)?;
         }
         match process {
@@ -170,13 +173,13 @@ impl Turn<'_> {
         let timeout = condition.setup.timeout;
         let has_provider = session.provider.is_some();
         let log = worker.secrets.redacting(Capped::new(log, context.policy.max_output.0));
-        let transcript = Mutex::new(&mut session.transcript);
-        let mut supervisor = AgentSupervisor::new(journal, condition, worker, &transcript);
+        let spending = &session.spending;
+        let mut supervisor = AgentSupervisor::new(journal, condition, worker, spending);
         process.begin();
         context.tell_scheduler(AttemptEvent::WaitBegan(worker.id.clone()));
-        let monitor = Monitor::new(journal, worker);
+        let monitor = Monitor::new(journal, worker, spending);
         let finished = monitor.watch(meter, &mut supervisor, session.provider.as_mut(), || {
-            let mut output = OutputRecorder { inner: log, printed: &monitor.printed, transcript: &transcript };
+            let mut output = OutputRecorder { inner: log, printed: &monitor.printed, spending };
             // With a provider the monitor enforces the time limit, since waiting on a failing one does not count.
             let deadline = if has_provider { Span::MAX } else { timeout };
             let finished = process.command.with_limits(deadline, &monitor.stop).stream(&mut output);
@@ -193,7 +196,7 @@ impl Turn<'_> {
         if matches!(finished.exit, Exit::Status(_)) {
             supervisor.poll(&worker.cancel);
         }
-        // This records the final cost.
+        // This records the agent's own final figures. The gateway's are recorded when the work is saved.
         context.when_there_is_room(|| supervisor.record_report())?;
         let halt = match finished.exit {
             Exit::Cancelled => monitor.halt(),
@@ -225,7 +228,7 @@ impl Turn<'_> {
             }
         } else if ended.exit == Exit::Cancelled {
             return Err(Error::interrupted());
-        } else if session.transcript.has_met_budget && context.policy.budget.is_some() {
+        } else if session.spending.lock().output.has_met_budget && context.policy.budget.is_some() {
             // An agent that enforces its own budget says when that is spent.
             evidence.limit = Some(Limit::Budget);
         }
@@ -244,8 +247,14 @@ impl Turn<'_> {
             let mut traffic = provider.finish(journal, worker)?;
             traffic.was_cut_off = was_cut_off_by_provider;
             evidence.model = Some(traffic);
+            session.spending.lock().set_metered(provider.totals());
         } else if evidence.status == Some(NOT_FOUND_STATUS) && terms.round == 1 {
             evidence.missing_program = missing_program(condition, worker)?;
+        }
+        // An agent that the gateway has refused may end before labctl gets to stop it.
+        let spending = session.spending.lock();
+        if spending.is_held_by_gateway() && context.policy.budget.is_some_and(|budget| spending.has_spent(budget)) {
+            evidence.limit = Some(Limit::Budget);
         }
         // What an agent that never got going printed last usually says why.
         if evidence.missing_program.is_some() || evidence.model.as_ref().is_some_and(|model| model.requests == 0) {
@@ -273,10 +282,10 @@ fn missing_program(condition: &Condition, worker: &Worker) -> Result<Option<Stri
     Ok(if is_there { None } else { Some(program) })
 }
 
-impl<W: Write> Write for OutputRecorder<'_, '_, W> {
+impl<W: Write> Write for OutputRecorder<'_, W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.printed.fetch_add(bytes.len() as u64, Relaxed);
-        self.transcript.lock().feed(bytes);
+        self.spending.lock().output.feed(bytes);
         self.inner.write_all(bytes).map(|()| bytes.len())
     }
 

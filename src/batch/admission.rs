@@ -10,12 +10,15 @@ use super::breaker::Breaker;
 use super::condition_status::{ConditionStatus, ConditionStop};
 use crate::ledger::ConditionName;
 use crate::model::Time;
-use crate::outcome::{ChecksHealth, Trouble};
+use crate::outcome::{ChecksHealth, REACH_REMEDY, Trouble};
 use std::collections::BTreeMap;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 /// A false start is an attempt whose agent never got going. After this many in a row, its variant is stopped.
 const MAX_FALSE_STARTS: u32 = 3;
+
+/// A variant is stopped if there has been no connection to its model for this long, and that has never answered.
+const MAX_TIME_OUT_OF_REACH: Duration = Duration::from_secs(60);
 
 /// A condition's name, with what its attempts depend on.
 #[derive(Clone, Debug)]
@@ -90,6 +93,16 @@ struct StackState {
 struct EndpointState {
     breaker: Breaker,
     quota_renewal: Option<QuotaRenewal>,
+    reach: Reach,
+}
+
+/// Whether a model's endpoint has been reached while this process has run the batch.
+#[derive(Clone, Copy)]
+enum Reach {
+    Untried,
+    /// Every attempt has had no connection, the first of them at this time.
+    NeverSince(Instant),
+    Reached,
 }
 
 /// When a provider's spent quota is renewed.
@@ -126,7 +139,8 @@ impl Admission {
             let stack = StackState { breaker: Breaker::for_stack(), is_being_tested: false };
             admission.stacks.insert(dependencies.stack_key(), stack);
             if let Some(endpoint) = &dependencies.endpoint {
-                let state = EndpointState { breaker: Breaker::for_endpoint(), quota_renewal: None };
+                let state =
+                    EndpointState { breaker: Breaker::for_endpoint(), quota_renewal: None, reach: Reach::Untried };
                 admission.endpoints.insert(endpoint.clone(), state);
             }
             // Only an agent with a provider costs money.
@@ -209,6 +223,7 @@ impl Admission {
                 stack.breaker.record_success();
                 if let Some(endpoint) = self.endpoint_of(condition) {
                     endpoint.breaker.record_success();
+                    endpoint.reach = Reach::Reached;
                 }
                 self.set_false_starts(condition, 0);
                 None
@@ -219,19 +234,29 @@ impl Admission {
                 if let Some(endpoint) = self.endpoint_of(condition) {
                     endpoint.record_trouble(*trouble, now, calendar_time);
                 }
-                self.stop_variant_if_hopeless(condition, *trouble, reason)
+                self.stop_variant_if_hopeless(condition, *trouble, reason, now)
             }
         }
     }
 
-    /// Counts false starts, and stops the condition's variant after too many, or if its provider refuses it.
-    fn stop_variant_if_hopeless(&mut self, condition: usize, trouble: Trouble, reason: &str) -> Option<ConditionStop> {
+    /// Counts false starts, and stops the condition's variant after too many, or if its provider refuses it or is out
+    /// of reach.
+    fn stop_variant_if_hopeless(
+        &mut self,
+        condition: usize,
+        trouble: Trouble,
+        reason: &str,
+        now: Instant,
+    ) -> Option<ConditionStop> {
+        let is_out_of_reach = self.endpoint_of(condition).is_some_and(|endpoint| endpoint.is_out_of_reach(now));
         let false_starts =
             if trouble == Trouble::AgentNeverStarted { self.conditions[condition].false_starts + 1 } else { 0 };
         self.set_false_starts(condition, false_starts);
         let dependencies = self.conditions[condition].dependencies.clone();
         let reason = if trouble == Trouble::Refused {
             self.with_variant(&dependencies, reason)
+        } else if trouble == Trouble::NoConnection && is_out_of_reach {
+            self.with_variant(&dependencies, &format!("{reason}; it has never been reached, so {REACH_REMEDY}"))
         } else if false_starts >= MAX_FALSE_STARTS {
             self.with_variant(&dependencies, &format!("{MAX_FALSE_STARTS} times in a row, {reason}"))
         } else {
@@ -252,6 +277,7 @@ impl Admission {
     pub fn model_answered(&mut self, condition: usize) {
         if let Some(endpoint) = self.endpoint_of(condition) {
             endpoint.breaker.close_provisionally();
+            endpoint.reach = Reach::Reached;
         }
     }
 
@@ -364,9 +390,22 @@ impl Admission {
 }
 
 impl EndpointState {
+    fn is_out_of_reach(&self, now: Instant) -> bool {
+        matches!(self.reach, Reach::NeverSince(first) if now.duration_since(first) >= MAX_TIME_OUT_OF_REACH)
+    }
+
     fn record_trouble(&mut self, trouble: Trouble, now: Instant, calendar_time: Time) {
         match trouble {
-            Trouble::Provider => self.breaker.record_fault(now),
+            Trouble::NoConnection => {
+                self.breaker.record_fault(now);
+                if matches!(self.reach, Reach::Untried) {
+                    self.reach = Reach::NeverSince(now);
+                }
+            }
+            Trouble::Provider => {
+                self.breaker.record_fault(now);
+                self.reach = Reach::Reached;
+            }
             Trouble::Quota(wait) => {
                 let renewal = QuotaRenewal { at: now + wait, calendar_time: calendar_time + wait };
                 // If attempts are told different times, the latest holds.

@@ -26,6 +26,13 @@ impl<'a> Runner<'a> {
             ..BatchDraft::from_files(draft.kind, draft.settings, store.frozen_files(&inputs))?
         };
         self.warn_of_stack_policy(&draft)?;
+        if draft.conditions.iter().any(|condition| condition.agent.provider().is_some() && !condition.is_metered()) {
+            self.warn_once(
+                "the lab's own templates/gateway/start has no meter, so tokens and cost are the agent's word, and \
+                 `provider.routes` are not enforced; delete it to use the shipped one"
+                    .into(),
+            );
+        }
 
         let mut pins = pin_software(self, &draft, choice.kind, &draft.earlier_pins)?;
         for name in changed_pins(&draft.earlier_pins, &pins) {

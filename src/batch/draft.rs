@@ -8,7 +8,7 @@ use crate::files::FileSet;
 use crate::lab::{BatchPolicy, BatchSettings, GradingMode, Lab, Selection, Setup};
 use crate::ledger::{AttemptResult, Batch, BatchKind, Trial};
 use crate::model::{Pins, TrialId};
-use crate::stack::{Stack, mentions_variable};
+use crate::stack::{ModelProvider, Stack, is_same_host, mentions_variable};
 use std::collections::BTreeMap;
 
 /// All that is needed to create a batch. Making one writes nothing.
@@ -109,10 +109,29 @@ impl BatchDraft {
             let url = provider.url;
             let other_url = url_by_key_variable.insert(variable.clone(), url.clone());
             if let Some(other_url) = other_url
-                && host_of(&other_url) != host_of(&url)
+                && !is_same_host(&other_url, &url)
             {
                 return Err(Error::bad_input(format!("the key in {variable} would go to both {other_url} and {url}"))
                     .hint("give one variant an agent of its own, whose `provider.keys` names another variable"));
+            }
+        }
+        Ok(())
+    }
+
+    /// For a batch that is resumed: checks that the environment does not give its key to be for another host than the
+    /// one that the batch began with. A host that the operator named with `base-url` is always meant.
+    pub fn check_hosts_are_unchanged(&self) -> Result<()> {
+        for selection in self.settings.variants.iter().filter(|selection| selection.is_host_implied) {
+            if let Some(provider) = Agent::from_selection(selection, &self.files)?.provider()
+                && let (Some(key), Some(present_url)) = (provider.find_key(), provider.url_in_environment())
+                && !is_same_host(&present_url, &provider.url)
+            {
+                let ModelProvider { url, url_variable, .. } = provider;
+                let message = format!(
+                    "the batch uses {url}, but by {url_variable} the key in {} is for another host",
+                    key.variable
+                );
+                return Err(Error::bad_input(message).hint(format!("unset {url_variable}, and set the key for {url}")));
             }
         }
         Ok(())
@@ -179,10 +198,9 @@ fn take_base_url_from_environment(selection: &mut Selection, files: &FileSet) ->
     let agent = Agent::from_selection(selection, files)?;
     if let Some(provider) = agent.provider()
         && selection.base_url.is_none()
-        && let Ok(url) = std::env::var(provider.url_variable)
-        && !url.is_empty()
     {
-        selection.base_url = Some(url);
+        selection.base_url = provider.url_in_environment();
+        selection.is_host_implied = true;
     }
     Ok(())
 }
@@ -202,11 +220,6 @@ fn remove_unused_variables(selection: &mut Selection, files: &FileSet, result: &
     Ok(())
 }
 
-/// The `host:port` in `scheme://host:port/path`.
-fn host_of(url: &str) -> Option<&str> {
-    url.split('/').nth(2)
-}
-
 /// Checks a setup and gives it its agent. That makes one condition, except that `validate` has one for each case.
 fn conditions_of(
     kind: BatchKind,
@@ -220,10 +233,10 @@ fn conditions_of(
         BatchKind::Validate => Agent::Reference,
         BatchKind::Up | BatchKind::Regrade => Agent::Operator,
     };
-    agent.add_requirements_to(&mut setup.stack.additions);
+    agent.add_requirements_to(&mut setup.stack.additions, policy);
     setup.check()?;
     if let Some(assignment) = &mut setup.assignment {
-        agent.check(assignment, policy)?;
+        agent.check(assignment, &setup.stack, policy)?;
         if kind == BatchKind::Validate {
             assignment.grading = GradingMode::InPlace;
             let wrong_solutions = assignment.wrong_solutions()?;

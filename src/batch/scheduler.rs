@@ -264,7 +264,7 @@ impl<'a> Scheduler<'a> {
         let mut situation =
             BatchSituation { is_past_deadline: context.policy.is_past_deadline(), ..BatchSituation::default() };
         if let Some(budget) = context.policy.batch_budget
-            && context.ledger.spent(&context.batch)? >= budget.0
+            && context.ledger.charged(&context.batch)? >= budget.0
         {
             situation.spent_budget = Some(budget);
         }

@@ -34,7 +34,6 @@ impl BatchSummary {
     pub(super) fn read(ledger: &Ledger, batch: &BatchId, state: BatchStatus, reason: Option<String>) -> Result<Self> {
         let groups = ledger.count_by_verdict_and_cause(batch)?;
         let trials = ledger.trial_counts(batch)?;
-        let spent = ledger.spent(batch)?;
         let count = |verdict| groups.iter().filter(|group| group.verdict == verdict).map(|group| group.count).sum();
         let mut causes = BTreeMap::new();
         for group in &groups {
@@ -48,7 +47,7 @@ impl BatchSummary {
             pass: count(Verdict::Pass),
             fail: count(Verdict::Fail),
             none: count(Verdict::None),
-            cost: (spent > 0.0).then_some(spent),
+            cost: ledger.spent(batch)?,
             causes,
             text: String::new(),
         };

@@ -1,11 +1,11 @@
 //! `labctl doctor` checks that this machine can run workers, and says how to mend each problem.
 //!
-//! It looks at the runtime, the memory, the disks and the ledger. Each check gives one `Diagnosis`, which is one row of
-//! the output. A problem makes the command exit with status 1; a warning does not.
+//! It looks at the runtime, the memory, the disks, the ledger and, if one is named, an agent's model. Each check gives
+//! one `Diagnosis`, which is one row of the output. A problem gives the exit status 1; a warning does not.
 
 use super::invocation::new_runtime;
 use super::options::StackFlags;
-use super::{ExitStatus, Invocation, doctor_lab};
+use super::{ExitStatus, Invocation, doctor_agent, doctor_lab};
 use crate::batch::{self, BatchDraft, RuntimeChoice};
 use crate::diagnostic::Result;
 use crate::lab::Plan;
@@ -23,21 +23,34 @@ pub struct Args {
     /// Check that there is room for this many workers at once [default: 1]
     #[arg(long, short, value_name = "N")]
     workers: Option<u32>,
+    /// Also prove this agent's key, endpoint and model, with one request for a few tokens
+    #[arg(long, value_name = "NAME")]
+    agent: Option<String>,
+    /// The model to ask for in that request
+    #[arg(long, value_name = "NAME", requires = "agent")]
+    model: Option<String>,
+    /// Send that request to this API, and not to the agent's usual one
+    #[arg(long, value_name = "URL", requires = "agent")]
+    base_url: Option<String>,
     #[command(flatten)]
     stack: StackFlags,
 }
 
 pub fn run(invocation: &Invocation, args: Args) -> Result<ExitStatus> {
-    let plan = Plan { workers: args.workers, ..args.stack.apply_to(invocation.base_plan()) };
+    let Args { workers, agent, model, base_url, stack } = args;
+    let plan = Plan { workers, agent, model, base_url, ..stack.apply_to(invocation.base_plan()) };
     let draft = BatchDraft::read(&invocation.lab, BatchKind::Up, plan.resolve(&invocation.lab)?)?;
     let workers = draft.settings.workers as usize;
-    let mut diagnoses =
-        match batch::choose(&invocation.lab, new_runtime, &draft, invocation.named_runtime(&plan, &draft)?) {
-            Ok(choice) => check_runtime(invocation, &draft, &choice, workers)?,
-            Err(error) => vec![Diagnosis::from_error("runtime", Severity::Problem, &error)],
-        };
+    let choice = batch::choose(&invocation.lab, new_runtime, &draft, invocation.named_runtime(&plan, &draft)?);
+    let mut diagnoses = match &choice {
+        Ok(choice) => check_runtime(invocation, &draft, choice, workers)?,
+        Err(error) => vec![Diagnosis::from_error("runtime", Severity::Problem, error)],
+    };
     diagnoses.extend(Diagnosis::disk("lab disk", invocation.lab.root(), workers));
     diagnoses.extend(doctor_lab::check(invocation));
+    if plan.agent.is_some() {
+        diagnoses.push(doctor_agent::check(invocation, &draft, choice.ok().map(|choice| choice.kind))?);
+    }
 
     if invocation.json {
         ui::print_json(&diagnoses);

@@ -1,9 +1,9 @@
-//! `labctl export` writes attempts' results for other tools to read, or copies them into a Harper database.
+//! `labctl export` writes attempts' results or transcripts for other tools to read, or copies them into a Harper database.
 
 use super::filter::FilterFlags;
 use super::{ExitStatus, Invocation, output};
 use crate::batch;
-use crate::diagnostic::{Error, Result};
+use crate::diagnostic::{Error, ErrorContext, Result};
 use crate::http::Login;
 use crate::ledger::{Ledger, ResultFilter};
 use crate::model::counted;
@@ -18,7 +18,7 @@ pub struct Args {
     /// The format to write [default: chosen by the file's extension, else jsonl with --json, else csv]
     #[arg(long)]
     format: Option<Format>,
-    /// The file to write, or the new folder for --format lab [default: stdout]
+    /// The file to write, or the folder for --format lab or atif [default: stdout]
     #[arg(long, short, value_name = "FILE")]
     out: Option<PathBuf>,
     /// Write no file, but copy the results to the Harper server whose operations API is at this URL. Set
@@ -40,6 +40,8 @@ enum Format {
     Junit,
     // A folder that is a lab of its own.
     Lab,
+    // A folder with each attempt's transcript.
+    Atif,
 }
 
 pub fn run(invocation: &Invocation, args: &Args) -> Result<ExitStatus> {
@@ -60,9 +62,38 @@ pub fn run(invocation: &Invocation, args: &Args) -> Result<ExitStatus> {
         Some(Format::Jsonl) => ExportFormat::Jsonl,
         Some(Format::Junit) => ExportFormat::Junit,
         Some(Format::Lab) => return export_lab(invocation, &ledger, filter, args.out.as_deref()),
+        Some(Format::Atif) => return export_transcripts(invocation, &ledger, &filter, args.out.as_deref()),
         None => default_format(invocation, args),
     };
     output::write(args.out.as_deref(), |out| export::write(&ledger, &filter, format, out))?;
+    Ok(ExitStatus::Done)
+}
+
+/// Writes `ATTEMPT.json` into the folder `out` for each attempt that `filter` admits.
+fn export_transcripts(
+    invocation: &Invocation,
+    ledger: &Ledger,
+    filter: &ResultFilter,
+    out: Option<&Path>,
+) -> Result<ExitStatus> {
+    let out = out.filter(|out| *out != Path::new("-"));
+    let out =
+        out.ok_or_else(|| Error::bad_input("transcripts are exported to a folder").hint("name one with --out"))?;
+    std::fs::create_dir_all(out)
+        .doing(format!("create the folder {}", out.display()))
+        .map_err(Error::into_bad_input)?;
+    let mut count = 0;
+    ledger.for_each_result(filter, |result| {
+        // The ledger may have come from someone else, and an id must not lead out of the folder.
+        let name = format!("{}.json", result.attempt).replace('/', "_");
+        count += 1;
+        output::write(Some(&out.join(name)), |file| export::atif::write(ledger, &result, file))
+    })?;
+    if invocation.json {
+        ui::print_json(&serde_json::json!({"attempts": count}));
+    } else {
+        ui::print(&format!("{} written to {}", counted(count, "transcript"), out.display()));
+    }
     Ok(ExitStatus::Done)
 }
 

@@ -6,7 +6,7 @@ use crate::batch::{self, BatchDraft, OrphanSearch, Runner, RuntimeChoice};
 use crate::diagnostic::{Error, Result};
 use crate::lab::{Lab, Plan};
 use crate::ledger::{Ledger, Migration};
-use crate::model::{BatchId, Observer, ProgressEvent, RuntimeKind};
+use crate::model::{BatchId, Cancel, Observer, ProgressEvent, RuntimeKind};
 use crate::process::{self, StopSignal};
 use crate::runtime::{Docker, Host, HostSandbox, Kubernetes, OwningLab, Runtime};
 use crate::ui::{self, ProgressDisplay};
@@ -121,8 +121,12 @@ impl Invocation {
     }
 
     /// Does `work` as a runner: a labctl process that is recorded in the ledger and may own attempts and workers.
-    /// Progress goes to stderr. The first Ctrl-C asks for an orderly stop, and the second exits at once.
     pub fn as_runner<T>(&self, work: impl FnOnce(&Runner) -> Result<T>) -> Result<T> {
+        self.with_progress(|observer, cancel| Runner::with(&self.lab, observer, cancel, new_runtime, work))
+    }
+
+    /// Does `work` with its progress on stderr. The first Ctrl-C asks for an orderly stop, and the second exits at once.
+    pub fn with_progress<T>(&self, work: impl FnOnce(&dyn Observer, &Cancel) -> Result<T>) -> Result<T> {
         let progress = Arc::new(ProgressDisplay::new());
         let handler_progress = Arc::clone(&progress);
         let cancel = process::cancel_on_signals(move |signal| match signal {
@@ -137,7 +141,7 @@ impl Invocation {
                 std::process::exit(ExitStatus::Interrupted as i32);
             }
         })?;
-        let result = Runner::with(&self.lab, &*progress, &cancel, new_runtime, work);
+        let result = work(&*progress, &cancel);
         progress.clear();
         result
     }

@@ -8,6 +8,7 @@ mod compare;
 mod cp;
 mod detach;
 mod doctor;
+mod doctor_agent;
 mod doctor_lab;
 mod down;
 mod exec;

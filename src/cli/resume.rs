@@ -53,6 +53,7 @@ pub fn run(invocation: &Invocation, args: &Args) -> Result<ExitStatus> {
         batch.settings["batch_budget"] = budget.0.into();
     }
     let draft = BatchDraft::from_frozen(&invocation.lab, &batch)?;
+    draft.check_hosts_are_unchanged()?;
     draft.check_keys()?;
     let mut settings = draft.settings;
     if let Some(workers) = args.workers {

@@ -87,8 +87,8 @@ struct LimitFlags {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Agent")]
 struct AgentFlags {
-    /// The agent: claude-code, codex, or one in the lab's agents/. `reference` copies in the assignment's solution,
-    /// and `none` does nothing [default: reference]
+    /// The agent: claude-code, codex, gemini-cli, opencode, copilot-cli, mini-swe-agent, or one in the lab's agents/.
+    /// `reference` copies in the assignment's solution, and `none` does nothing [default: reference]
     #[arg(long, value_name = "NAME")]
     agent: Option<String>,
     /// Use this shell command as the agent. It runs in the worker, with the prompt on stdin
@@ -100,7 +100,8 @@ struct AgentFlags {
     /// Send the agent's model requests to this API instead, such as another provider's or a local model's
     #[arg(long, value_name = "URL")]
     base_url: Option<String>,
-    /// The model's prices, in dollars for a million input, cached and output tokens, from which costs are worked out
+    /// The model's prices, in dollars for a million input, cached and output tokens [default: those in the lab's
+    /// prices.yaml]
     #[arg(long, value_name = "INPUT,CACHED,OUTPUT")]
     prices: Option<Prices>,
     /// Stop an agent that has spent this many dollars in one attempt

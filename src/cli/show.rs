@@ -2,12 +2,9 @@
 
 use super::{ExitStatus, Invocation};
 use crate::agent::Transcript;
-use crate::attempt::OUTPUT_FILE;
 use crate::diagnostic::{Error, ErrorContext, Result};
 use crate::ledger::{AttemptDetail, LATEST, Ledger};
 use crate::ui;
-use std::fs::File;
-use std::io::{BufRead, BufReader};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -50,18 +47,20 @@ fn print_batch(invocation: &Invocation, ledger: &Ledger, given: &str) -> Result<
     Ok(())
 }
 
-/// Prints the steps in the agent's saved output, reading it a line at a time since it may be large.
+/// Prints the transcript's steps. As JSON, each of their entries is a line.
 fn print_transcript(invocation: &Invocation, detail: &AttemptDetail) -> Result<()> {
-    let missing = |_| Error::bad_input(format!("the attempt {} has no transcript", detail.result.attempt));
-    let log = File::open(detail.folder.join(OUTPUT_FILE)).map_err(missing)?;
-    let mut transcript = Transcript::for_saved_log(detail.result.report.as_ref());
-    for line in BufReader::new(log).split(b'\n') {
+    const ACTION: &str = "read the transcript";
+    let missing = || Error::bad_input(format!("the attempt {} has no transcript", detail.result.attempt));
+    let format = detail.result.report.as_ref().map(|report| report.format).unwrap_or_default();
+    for step in Transcript::open(&detail.folder, format).doing(ACTION)?.ok_or_else(missing)? {
         if ui::is_stdout_closed() {
             break;
         }
-        let line = line.doing("read the transcript")?;
-        for step in transcript.read_line(&String::from_utf8_lossy(&line)) {
-            if invocation.json { ui::print_json_line(&step) } else { ui::detail::transcript_entry(&step) }
+        let step = step.doing(ACTION)?;
+        if invocation.json {
+            step.into_numbered_entries().for_each(|entry| ui::print_json_line(&entry));
+        } else {
+            ui::transcript::step(&step);
         }
     }
     Ok(())

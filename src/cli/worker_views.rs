@@ -1,7 +1,7 @@
 //! Gathers what the ledger and the runtimes know about workers, for `labctl ps` and `labctl up` to print.
 
 use super::Invocation;
-use crate::attempt::{OUTPUT_FILE, PROMPT_FILE};
+use crate::agent::{OUTPUT_FILE, PROMPT_FILE};
 use crate::batch;
 use crate::diagnostic::Result;
 use crate::ledger::{Ledger, Phase, RunnerRecord, WorkerRecord, WorkerState};

@@ -1,4 +1,4 @@
-//! Checks every stack, template, agent, assignment and plan of a lab, for `labctl lint`.
+//! Checks every stack, template, agent, assignment, plan and price of a lab, for `labctl lint`.
 //!
 //! It starts no worker, and so needs no container engine.
 
@@ -6,7 +6,7 @@ use crate::agent::AgentDefinition;
 use crate::batch::{BatchDraft, parallel};
 use crate::diagnostic::{Error, Result};
 use crate::files::FileSet;
-use crate::lab::{Lab, Plan};
+use crate::lab::{Lab, PRICES_FILE, Plan, read_prices};
 use crate::ledger::BatchKind;
 use crate::model::Cancel;
 use crate::stack::{self, ComposeProject, Stack, WorkerIdentity};
@@ -43,6 +43,11 @@ pub fn lint(lab: &Lab, check_with_compose: &dyn Fn(&ComposeProject) -> Result<()
     }
     for name in file_stems(&files, "agents", ".yaml") {
         report.record(&files, &format!("agents/{name}.yaml"), check_agent(&files, &name));
+    }
+    match lab.prices_file() {
+        Ok(prices) if prices.is_empty() => {}
+        Ok(prices) => report.record(&prices, PRICES_FILE, read_prices(&prices).map(drop)),
+        Err(error) => report.errors.push(error),
     }
     report.check_assignments(lab);
     for name in file_stems(&files, "plans", ".yaml") {

@@ -4,10 +4,12 @@
 //! settings, which hold a [`Selection`] for each variant, which gives a [`Setup`] for each assignment.
 
 mod assignment;
+mod copied_gateway;
 mod deadline;
 mod harbor;
 mod normalise;
 mod plan;
+mod prices;
 mod selection;
 mod settings;
 mod setup;
@@ -16,13 +18,14 @@ mod store;
 
 pub use assignment::{Assignment, GradingMode};
 pub use plan::{DEFAULT_VARIANT, Plan};
+pub use prices::{PRICES_FILE, read_prices};
 pub use selection::{DEFAULT_STACK, Selection};
 pub use settings::{BatchPolicy, BatchSettings, MAX_WORKERS};
 pub use setup::Setup;
 pub use store::Store;
 
 use crate::diagnostic::{Error, ErrorContext, Result};
-use crate::files::{FileSet, STATE_FOLDER};
+use crate::files::{FileSet, FileSource, STATE_FOLDER};
 use crate::model::{BatchId, WorkerId};
 use std::collections::BTreeSet;
 use std::fs;
@@ -102,6 +105,28 @@ impl Lab {
         let mut files = shipped::files().folder(folder);
         let own_files = FileSet::from_folder(&self.root.join(folder))?;
         files.insert_all("", &normalise::normalise(folder, &own_files)?);
+        if folder == "templates" {
+            copied_gateway::bring_up_to_date(&mut files, &shipped::files().folder(folder))?;
+        }
+        Ok(files)
+    }
+
+    /// The lab's `prices.yaml`, which may also be named `prices.yml`. The set is empty if there is none.
+    pub fn prices_file(&self) -> Result<FileSet> {
+        let mut files = FileSet::default();
+        for name in [PRICES_FILE, "prices.yml"] {
+            let path = self.root.join(name);
+            if !path.exists() {
+                continue;
+            }
+            if !files.is_empty() {
+                return Err(
+                    Error::bad_input(format!("there are both {PRICES_FILE} and {name}")).hint("remove one of them")
+                );
+            }
+            let bytes = fs::read(&path).doing(format!("read {name}"))?;
+            files.insert(PRICES_FILE, FileSource::Memory(bytes.into()));
+        }
         Ok(files)
     }
 

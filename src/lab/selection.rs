@@ -42,6 +42,9 @@ pub struct Selection {
     pub model: Option<String>,
     /// The model's provider, in place of the agent's usual one.
     pub base_url: Option<String>,
+    /// Set if the provider's host was not named by the operator, but is the agent's usual one or came from the
+    /// environment.
+    pub is_host_implied: bool,
     pub prices: Option<Prices>,
     /// A folder of documentation, as the operator named it.
     pub docs: Option<String>,
@@ -93,6 +96,7 @@ impl Selection {
         let mut files = FileSet::default();
         files.insert_all("templates", &lab.files("templates")?);
         files.insert_all("agents", &lab.files("agents")?);
+        files.insert_all("", &lab.prices_file()?);
         let mut all_stacks = FileSet::default();
         all_stacks.insert_all("stacks", &lab.files("stacks")?);
 

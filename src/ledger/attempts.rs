@@ -4,6 +4,7 @@
 //! another turn in the same attempt.
 
 use super::columns::Json;
+use super::reports::REPORT_COLUMNS;
 use super::{Claim, GradingKind, Ledger, NewRuling, Stage, rulings, stages};
 use crate::diagnostic::Result;
 use crate::model::{AttemptId, Cause, WorkerId, WorkerInfo};
@@ -18,10 +19,7 @@ const COPY_TURN_ROWS: [&str; 5] = [
     "INSERT OR IGNORE INTO usage
      SELECT ?1, service, peak_memory, cpu_seconds, network_bytes, disk_bytes, out_of_memory, restarts
      FROM usage WHERE attempt = ?2",
-    // The last column marks the report as inherited, so that its cost is not counted twice.
-    "INSERT OR IGNORE INTO reports
-     SELECT ?1, format, turns, tool_calls, input_tokens, cached_tokens, output_tokens, cost, last_message, 1
-     FROM reports WHERE attempt = ?2",
+    "INSERT OR IGNORE INTO model_requests SELECT ?1, number, request FROM model_requests WHERE attempt = ?2",
     "INSERT OR IGNORE INTO requests
      SELECT ?1, via, method, target, status, allowed, count FROM requests WHERE attempt = ?2",
     "INSERT OR IGNORE INTO messages
@@ -84,8 +82,14 @@ impl Ledger {
         let copy_columns = format!(
             "UPDATE attempts SET ({TURN_COLUMNS}) = (SELECT {TURN_COLUMNS} FROM attempts WHERE id = ?2) WHERE id = ?1"
         );
+        // The report is marked as inherited, so that its cost is not counted twice.
+        let copy_report = format!(
+            "INSERT OR IGNORE INTO reports (attempt, inherited, {REPORT_COLUMNS})
+             SELECT ?1, 1, {REPORT_COLUMNS} FROM reports WHERE attempt = ?2"
+        );
         self.write_claimed(claim, |transaction| {
             transaction.execute(&copy_columns, (&claim.attempt, earlier))?;
+            transaction.execute(&copy_report, (&claim.attempt, earlier))?;
             for copy_rows in COPY_TURN_ROWS {
                 transaction.execute(copy_rows, (&claim.attempt, earlier))?;
             }

@@ -6,7 +6,7 @@ use super::{
     AttemptResult, EventRecord, GatewayRequestCount, GradingRecord, Ledger, MessageRecord, RulingRecord, ServiceUsage,
 };
 use crate::diagnostic::Result;
-use crate::model::{Limits, Pins, WorkerId};
+use crate::model::{Limits, MeteredRequest, Pins, WorkerId};
 use serde::Serialize;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -35,6 +35,8 @@ pub struct AttemptDetail {
     pub usage: Vec<ServiceUsage>,
     pub events: Vec<EventRecord>,
     pub requests: Vec<GatewayRequestCount>,
+    /// Each request to the model, as the gateway metered it.
+    pub model_requests: Vec<MeteredRequest>,
     pub messages: Vec<MessageRecord>,
 }
 
@@ -61,6 +63,7 @@ impl Ledger {
                 .collect(),
             usage: self.usage(attempt)?,
             requests: self.requests(attempt)?,
+            model_requests: self.model_requests(attempt)?,
             messages: self.messages(attempt)?,
             events: self.events_of_attempt(attempt)?,
             result: outcome,

@@ -86,7 +86,7 @@ impl Ledger {
         Ok(self.query("SELECT * FROM events WHERE batch = ? ORDER BY id DESC LIMIT 1", [batch], from_row)?.pop())
     }
 
-    pub(super) fn events_of_attempt(&self, attempt: &AttemptId) -> Result<Vec<EventRecord>> {
+    pub fn events_of_attempt(&self, attempt: &AttemptId) -> Result<Vec<EventRecord>> {
         self.query("SELECT * FROM events WHERE attempt = ? ORDER BY id", [attempt], from_row)
     }
 }

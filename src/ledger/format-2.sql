@@ -39,6 +39,23 @@ ALTER TABLE attempts ADD COLUMN work_digest TEXT;
 ALTER TABLE attempts ADD COLUMN slept_seconds REAL;
 CREATE INDEX fingerprints_by_attempt ON fingerprints (attempt);
 
+-- What the gateway has metered, and beside it what the agent says of itself. `charged` is null in a row from format 1.
+ALTER TABLE reports ADD COLUMN cache_write_tokens INTEGER;
+ALTER TABLE reports ADD COLUMN tokens_metered INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE reports ADD COLUMN cost_metered INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE reports ADD COLUMN reported_input_tokens INTEGER;
+ALTER TABLE reports ADD COLUMN reported_cached_tokens INTEGER;
+ALTER TABLE reports ADD COLUMN reported_output_tokens INTEGER;
+ALTER TABLE reports ADD COLUMN reported_cost REAL;
+ALTER TABLE reports ADD COLUMN charged REAL;
+
+CREATE TABLE model_requests (
+  attempt TEXT NOT NULL REFERENCES attempts,
+  number INTEGER NOT NULL,
+  request TEXT NOT NULL,
+  PRIMARY KEY (attempt, number)
+) STRICT;
+
 -- Format 1 kept only an attempt's phases, from which its stage follows.
 INSERT INTO stages
 SELECT

@@ -23,6 +23,7 @@ mod lab_id;
 mod lookup;
 mod messages;
 mod migrations;
+mod model_requests;
 mod open;
 mod other_ledger;
 mod overview;

@@ -1,46 +1,9 @@
-//! Works out what a model's tokens cost, in dollars.
+//! An amount of money, as operators write it and as labctl shows it.
 
 use super::quantity::{from_scalar, text_or_number_schema};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::str::FromStr;
-
-/// How many tokens a model has read and written.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct Tokens {
-    /// Input tokens, not counting those read from the provider's cache.
-    pub input: u64,
-    /// Input tokens that were read from the provider's cache.
-    pub cached: u64,
-    pub output: u64,
-}
-
-impl Tokens {
-    pub fn plus(self, other: Self) -> Self {
-        Self { input: self.input + other.input, cached: self.cached + other.cached, output: self.output + other.output }
-    }
-}
-
-/// Dollars for a million input, cached and output tokens.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
-pub struct Prices([Dollars; 3]);
-
-impl Prices {
-    /// What `tokens` cost at these prices, in dollars.
-    pub fn of(self, tokens: Tokens) -> f64 {
-        let [input, cached, output] = self.0;
-        (input.0 * tokens.input as f64 + cached.0 * tokens.cached as f64 + output.0 * tokens.output as f64) / 1e6
-    }
-}
-
-impl FromStr for Prices {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let prices = text.split(',').map(str::parse).collect::<Result<Vec<Dollars>, _>>()?;
-        prices.try_into().map(Self).map_err(|_| "give three prices: INPUT,CACHED,OUTPUT".into())
-    }
-}
 
 /// An amount of money, written `2.50` or `$2.50`.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize)]

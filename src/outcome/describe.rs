@@ -107,6 +107,9 @@ impl ObservationList {
         if !model.failures.is_empty() {
             let statuses: Vec<String> = model.failures.iter().map(ToString::to_string).collect();
             text += &format!("; it ended on {}", statuses.join(", "));
+            if let Some(code) = &model.stream_error {
+                text += &format!(", with {code} inside a stream");
+            }
         }
         if model.has_flooded() {
             text += &format!("; {} in one minute, and over {MAX_REQUESTS_PER_MINUTE} is a flood", model.busiest_minute);

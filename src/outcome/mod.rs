@@ -4,6 +4,7 @@
 //! attempt ended. No other module decides what counts. `docs/ruling.md` states the rules for operators.
 
 mod checks;
+mod connection;
 mod control;
 mod decision;
 mod describe;
@@ -15,6 +16,7 @@ mod live;
 mod memory;
 mod no_verdict;
 mod provider;
+pub mod request_status;
 mod rule;
 mod ruling;
 mod services;
@@ -25,6 +27,7 @@ mod tests;
 mod turn;
 
 pub use checks::{CheckRun, CommandEnd, LoadRun, Tap};
+pub use connection::REACH_REMEDY;
 pub use control::{Control, ControlRequest, ControlWork, Controls};
 pub use decision::{Decision, decide, reconsider};
 pub use describe::Observation;

@@ -7,16 +7,14 @@
 //! The ledger stores these types as JSON, so the names of their fields and variants must not change.
 
 use super::no_verdict::NoVerdict;
-use super::{DecidingRule, Trouble};
-use crate::model::Span;
+use super::request_status::{NO_CONNECTION, UNANSWERED};
+use super::{DecidingRule, Trouble, connection};
+use crate::model::{ConnectionFault, Span};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
 /// A worker that sends more requests than this within one minute has flooded its provider.
 pub const MAX_REQUESTS_PER_MINUTE: u32 = 100;
-
-/// The gateway's status for a request that the agent gave up before any answer came.
-const UNANSWERED: u16 = 499;
 
 const RATE_LIMITED: u16 = 429;
 
@@ -42,8 +40,15 @@ pub struct ModelTraffic {
     pub busiest_minute: u32,
     /// Set when the log grew so large that the container engine may have dropped a part of it.
     pub may_be_incomplete: bool,
-    /// The HTTP status of each request that has failed since the last success, oldest first.
+    /// The status of each request that has failed since the last success, oldest first. For a failure inside a stream
+    /// it is the status that `request_status` gives.
     pub failures: Vec<u16>,
+    /// The provider's code for the latest of those failures that came inside a stream.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stream_error: Option<String>,
+    /// Why the latest of them that had no connection had none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub connection_fault: Option<ConnectionFault>,
     /// The seconds that the latest 429 asked the agent to wait.
     pub retry_after: Option<u64>,
     /// The answer to labctl's own request after those failures.
@@ -79,16 +84,20 @@ impl ModelTraffic {
         {
             return Some(fault);
         }
-        if let Some(status) = self.failures.iter().rfind(|status| is_unavailable(**status)) {
-            let reason = format!("the provider answered {status}");
+        let in_stream =
+            self.stream_error.as_ref().map(|code| format!(" ({code}, inside a stream)")).unwrap_or_default();
+        if let Some(&status) = self.failures.iter().rfind(|status| is_unavailable(**status)) {
+            if status == NO_CONNECTION
+                && let Some(fault) = &self.connection_fault
+            {
+                return Some(connection::no_verdict(&self.url, fault));
+            }
+            let reason = format!("the provider answered {status}{in_stream}");
             return Some(NoVerdict::provider(DecidingRule::ProviderUnavailable, reason, Trouble::Provider));
         }
         if self.failures.contains(&RATE_LIMITED) && !self.has_flooded() {
-            return Some(NoVerdict::provider(
-                DecidingRule::RateLimited,
-                "the provider answered 429",
-                Trouble::Provider,
-            ));
+            let reason = format!("the provider answered 429{in_stream}");
+            return Some(NoVerdict::provider(DecidingRule::RateLimited, reason, Trouble::Provider));
         }
         None
     }
@@ -96,6 +105,11 @@ impl ModelTraffic {
     /// Whether the provider is failing at present, so that the agent's time is spent waiting on it.
     pub fn is_failing(&self) -> bool {
         self.fault().is_some()
+    }
+
+    /// What is wrong with the provider, in words for the operator, if anything is.
+    pub fn problem(&self) -> Option<String> {
+        self.fault().map(|fault| fault.reason)
     }
 
     /// Whether labctl's own request could tell more than the log does.
@@ -134,11 +148,13 @@ impl ModelTraffic {
     /// Whether the probe failed in the same way as the agent's request that got `status`.
     fn is_confirmed_by(&self, probe: &ProbeAnswer, status: u16) -> bool {
         match probe.status {
+            // A provider may say so with one status inside a stream, and with another outside.
+            Some(_) if probe.is_out_of_credit => status < UNANSWERED,
             None => status == UNANSWERED,
             Some(500..) => status >= 500,
             // A guessed probe may be refused for its own mistakes. If the model has ever answered the agent, the
             // agent's refusal may be for a mistake too, and the two together would prove nothing.
-            Some(probe_status @ (400 | 404 | 422)) if !probe.is_well_formed && !probe.is_out_of_credit => {
+            Some(probe_status @ (400 | 404 | 422)) if !probe.is_well_formed => {
                 probe_status == status && self.successes == 0
             }
             Some(probe_status) => probe_status == status,
@@ -154,7 +170,7 @@ impl ModelTraffic {
         }
         let reason = match status {
             RATE_LIMITED => return self.spent_quota(probe),
-            UNANSWERED => "the provider answered neither the agent nor labctl's own request".into(),
+            UNANSWERED => "the provider stalled: it answered neither the agent nor labctl's own request".into(),
             _ => format!("the provider answered {status}, to labctl's own request too{detail}"),
         };
         Some(NoVerdict::provider(DecidingRule::ProviderFaultConfirmed, reason, Trouble::Provider))
@@ -192,8 +208,7 @@ impl ModelTraffic {
     }
 }
 
-/// Whether `status` means an overload or an outage, which no request can bring about. The gateway gives 502 when it
-/// gets no connection.
+/// Whether `status` means an overload or an outage, which no request can bring about.
 fn is_unavailable(status: u16) -> bool {
     matches!(status, 502..=504 | 529)
 }

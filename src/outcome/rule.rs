@@ -27,6 +27,7 @@ pub enum DecidingRule {
     QuotaSpent,
     ProviderFaultConfirmed,
     ProviderRefused,
+    ProviderMisconfigured,
     NothingToGrade,
     ChecksPassed,
     CriterionFailed,
@@ -66,6 +67,7 @@ impl DecidingRule {
                 "A provider's error that labctl's own request gets too is not the agent's fault"
             }
             Self::ProviderRefused => "A bad key, an unknown model or spent credit, once confirmed, stops the variant",
+            Self::ProviderMisconfigured => "A fault on the way to the provider that will not pass stops the variant",
             Self::NothingToGrade => "A blank worker has no checks",
             Self::ChecksPassed => "Work passes when the checks run to their end and every criterion passes",
             Self::CriterionFailed => "Work fails when a criterion fails",

@@ -44,6 +44,8 @@ pub enum Trouble {
     AgentNeverStarted,
     /// The model's provider failed in a way that may be temporary.
     Provider,
+    /// The gateway could not connect to the provider, which may be down or may never be in reach.
+    NoConnection,
     /// The provider's quota is spent for this long.
     Quota(Duration),
     /// The provider refuses every request, and only the operator can change that.

@@ -85,7 +85,7 @@ impl BatchReport {
             state: BatchState::of(ledger, id)?,
             no_verdict: totals.no_verdict,
             overall: totals.rates.overall().figures(),
-            spent: Some(ledger.spent(id)?).filter(|cost| *cost > 0.0),
+            spent: ledger.spent(id)?,
             under_way: ledger.open_attempts()?.into_iter().filter(|open| open.batch == *id).collect(),
             rates: totals.rates.into_rows(DEFAULT_K),
             comparisons,

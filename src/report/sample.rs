@@ -106,7 +106,7 @@ impl Sample {
             self.costs.push(cost);
         }
         if let Some(tokens) = outcome.report.as_ref().and_then(|report| report.tokens) {
-            self.tokens.push((tokens.input + tokens.cached + tokens.output) as f64);
+            self.tokens.push(tokens.total() as f64);
         }
     }
 

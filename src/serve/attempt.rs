@@ -1,17 +1,15 @@
 //! Gathers what the dashboard shows about one attempt, whether or not it has ended.
 
 use super::folder::{AttemptFolder, FileListing};
-use crate::agent::{StepKind, Transcript, TranscriptStep};
-use crate::attempt::OUTPUT_FILE;
-use crate::diagnostic::Result;
+use crate::agent::{EntryKind, NumberedEntry, Step, Transcript};
+use crate::diagnostic::{ErrorContext, Result};
 use crate::ledger::{AttemptDetail, Ledger, OpenAttempt};
 use crate::model::{AttemptId, Verdict};
 use serde::Serialize;
+use std::collections::VecDeque;
 
-/// How much of the end of the agent's log is shown.
-const MAX_TRANSCRIPT_BYTES: u64 = 2 << 20;
-/// The size at which an entry of plain output stops taking in the lines that follow it.
-const MAX_MERGED_ENTRY_BYTES: usize = 64 << 10;
+/// How much text is shown, from the end of the transcript.
+const MAX_TRANSCRIPT_BYTES: usize = 2 << 20;
 
 /// The data for `attempt.html` and `/api/attempts/ID`.
 #[derive(Serialize)]
@@ -30,9 +28,9 @@ pub struct AttemptPage {
 /// The end of an agent's transcript.
 #[derive(Default, Serialize)]
 pub struct TranscriptTail {
-    /// How much of the log comes before the first entry.
+    /// How much text comes before the first entry.
     pub skipped_bytes: u64,
-    pub entries: Vec<TranscriptStep>,
+    pub entries: Vec<NumberedEntry>,
 }
 
 impl AttemptPage {
@@ -48,7 +46,7 @@ impl AttemptPage {
         Ok(Self {
             open,
             detail,
-            transcript: read_transcript(ledger, &attempt, &folder)?,
+            transcript: read_transcript(ledger, &attempt)?,
             files: folder.list(),
             others: ledger.comparable_attempts(&attempt)?,
             attempt,
@@ -56,29 +54,40 @@ impl AttemptPage {
     }
 }
 
-/// Parses the end of the agent's log. The result is empty if the log cannot be read, as before the agent starts.
-fn read_transcript(ledger: &Ledger, attempt: &AttemptId, folder: &AttemptFolder) -> Result<TranscriptTail> {
-    let Ok(log) = folder.read_tail(OUTPUT_FILE, MAX_TRANSCRIPT_BYTES) else { return Ok(TranscriptTail::default()) };
-    let mut parser = Transcript::for_saved_log(ledger.report(attempt)?.as_ref());
-    let mut entries = Vec::new();
-    for line in log.text.unwrap_or_default().lines() {
-        for entry in parser.read_line(line) {
-            push_or_merge(&mut entries, entry);
+/// The last steps of the transcript. There are none before the agent starts.
+fn read_transcript(ledger: &Ledger, attempt: &AttemptId) -> Result<TranscriptTail> {
+    const ACTION: &str = "read the transcript";
+    let format = ledger.report(attempt)?.map(|report| report.format).unwrap_or_default();
+    let mut tail = TranscriptTail::default();
+    let mut steps = VecDeque::new();
+    let mut kept_bytes = 0;
+    // It is read from its start, since only that gives each step its number.
+    for step in Transcript::open(&ledger.attempt_folder(attempt), format).doing(ACTION)?.into_iter().flatten() {
+        let step = step.doing(ACTION)?;
+        kept_bytes += step.text_bytes();
+        steps.push_back(step);
+        while kept_bytes > MAX_TRANSCRIPT_BYTES
+            && let Some(skipped) = steps.pop_front()
+        {
+            kept_bytes -= skipped.text_bytes();
+            tail.skipped_bytes += skipped.text_bytes() as u64;
         }
     }
-    Ok(TranscriptTail { skipped_bytes: log.skipped_bytes, entries })
+    for entry in steps.into_iter().flat_map(Step::into_numbered_entries) {
+        push_or_merge(&mut tail.entries, entry);
+    }
+    Ok(tail)
 }
 
-/// Appends `entry`, joining consecutive lines of plain output so that the page shows them as one block.
-fn push_or_merge(entries: &mut Vec<TranscriptStep>, entry: TranscriptStep) {
-    if entry.kind == StepKind::Output
+/// Appends `next`, joining the lines of one step's plain output so that the page shows them as one block.
+fn push_or_merge(entries: &mut Vec<NumberedEntry>, next: NumberedEntry) {
+    if next.entry.kind == EntryKind::Output
         && let Some(last) = entries.last_mut()
-        && last.kind == StepKind::Output
-        && last.text.len() < MAX_MERGED_ENTRY_BYTES
+        && last.step == next.step
     {
-        last.text.push('\n');
-        last.text.push_str(&entry.text);
+        last.entry.text.push('\n');
+        last.entry.text.push_str(&next.entry.text);
     } else {
-        entries.push(entry);
+        entries.push(next);
     }
 }

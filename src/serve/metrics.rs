@@ -80,7 +80,8 @@ impl Metrics {
         for ResultCount { cause, count: number, .. } in ledger.count_by_verdict_and_cause(id)? {
             self.add(CAUSES, &[batch_label, ("cause", &cause.to_string())], number);
         }
-        self.add(COST, &[batch_label], ledger.spent(id)?);
+        // It sums the known costs, and scripts count on each batch having it.
+        self.add(COST, &[batch_label], ledger.spent(id)?.unwrap_or(0.0));
         if let Some(event) = ledger.last_event(id)? {
             self.add(LAST_ACTIVITY, &[batch_label], event.at.timestamp().as_second() as f64);
         }

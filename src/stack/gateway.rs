@@ -5,8 +5,10 @@
 
 use super::placeholder::escape_dollars;
 use super::project::INSIDE_NAME_VARIABLE;
+use super::upstream_proxy::{UpstreamProxy, is_host_name};
 use super::{ComposeProject, ModelProvider, WORKSPACE};
 use crate::diagnostic::{Error, Result};
+use crate::model::{Dollars, PriceList};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 
@@ -28,6 +30,9 @@ pub const EGRESS_NETWORK: &str = "labctl-egress";
 /// The key of a service that holds a command to run once on top of its image.
 pub const INSTALL_KEY: &str = "x-labctl-install";
 
+/// The name by which the gateway reaches the machine of its container engine.
+pub const ENGINE_HOST: &str = "host.docker.internal";
+
 /// Where the workspace reaches the model.
 const MODEL_URL: &str = "http://gateway:8080";
 
@@ -44,8 +49,19 @@ pub struct StackAdditions {
     pub install: Option<String>,
     /// The model API to which the gateway passes the agent's requests.
     pub provider: Option<ModelProvider>,
+    pub meter: MeterSettings,
     /// Whether to add the `docs` service.
     pub serves_docs: bool,
+}
+
+/// What the gateway needs to know to meter an attempt's requests to its model.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct MeterSettings {
+    pub prices: PriceList,
+    /// The gateway refuses every request once this is spent. Without prices it cannot tell.
+    pub budget: Option<Dollars>,
+    /// Whether the gateway writes down what the agent and the model say, for the transcript.
+    pub records_steps: bool,
 }
 
 /// The hosts that a stack lets its workspace reach through the gateway.
@@ -70,7 +86,7 @@ pub fn add(project: &mut ComposeProject, hosts: &GatewayHosts, additions: &Stack
         add_docs(project)?;
     }
     if additions.provider.is_some() || !hosts.allow.is_empty() || !hosts.allow_private.is_empty() {
-        add_gateway(project, hosts, additions.provider.as_ref())?;
+        add_gateway(project, hosts, additions)?;
     }
     Ok(())
 }
@@ -79,8 +95,7 @@ pub fn add(project: &mut ComposeProject, hosts: &GatewayHosts, additions: &Stack
 fn check_allowed_host(entry: &str) -> Result<()> {
     let (host, port) = entry.split_once(':').unwrap_or((entry, "443"));
     let name = host.strip_prefix("*.").unwrap_or(host);
-    let is_name = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
-    if (host == "*" || is_name) && port.parse::<u16>().is_ok() {
+    if (host == "*" || is_host_name(name)) && port.parse::<u16>().is_ok() {
         return Ok(());
     }
     Err(Error::bad_input(format!("`{entry}` is not a host to allow"))
@@ -96,18 +111,48 @@ fn add_docs(project: &mut ComposeProject) -> Result<()> {
     set_workspace_variable(project, "LABCTL_DOCS", DOCS_URL)
 }
 
-fn add_gateway(project: &mut ComposeProject, hosts: &GatewayHosts, provider: Option<&ModelProvider>) -> Result<()> {
+fn add_gateway(project: &mut ComposeProject, hosts: &GatewayHosts, additions: &StackAdditions) -> Result<()> {
     let mut environment = json!({"ALLOW": hosts.allow.join(" "), "ALLOW_PRIVATE": hosts.allow_private.join(" ")});
-    if let Some(provider) = provider {
+    if let Some(provider) = &additions.provider {
         route_model_requests(project, provider, &mut environment)?;
+        environment["MODEL_SETTINGS"] = escape_dollars(&model_settings(provider, &additions.meter).to_string()).into();
+    }
+    if let Some(proxy) = UpstreamProxy::from_environment()? {
+        environment["DIRECT"] = direct_hosts(&proxy, hosts).join(" ").into();
+        environment["UPSTREAM_PROXY"] = project.secrets.set_upstream_proxy(proxy).into();
     }
     let mut gateway = new_service(project, GATEWAY, environment)?;
+    if additions.provider.is_some() {
+        // The largest request that a provider takes is held several times over while it is read.
+        gateway["mem_limit"] = "384m".into();
+    }
     gateway["networks"][EGRESS_NETWORK] = json!({});
     let fixed_addresses = hosts.addresses.iter().map(|(name, address)| escape_dollars(&format!("{name}:{address}")));
-    gateway["extra_hosts"] = fixed_addresses.chain(["host.docker.internal:host-gateway".into()]).collect();
+    gateway["extra_hosts"] = fixed_addresses.chain([format!("{ENGINE_HOST}:host-gateway")]).collect();
     project.document["services"][GATEWAY] = gateway;
     project.document["networks"][EGRESS_NETWORK] = json!({});
     set_proxy_variables(project)
+}
+
+/// The options that `templates/gateway/model/settings.cjs` describes.
+fn model_settings(provider: &ModelProvider, meter: &MeterSettings) -> Value {
+    json!({
+        "routes": provider.routes,
+        "stall_seconds": provider.stall_timeout.0.as_secs_f64(),
+        "asks_for_usage": provider.ask_for_usage,
+        "prices": meter.prices,
+        "budget": if meter.prices.is_empty() { None } else { meter.budget },
+        "records_steps": meter.records_steps,
+    })
+}
+
+/// The hosts that the gateway reaches without the operator's proxy, which could not find a private one.
+fn direct_hosts<'a>(proxy: &'a UpstreamProxy, hosts: &'a GatewayHosts) -> Vec<&'a str> {
+    let mut direct = vec![ENGINE_HOST];
+    direct.extend(proxy.direct_hosts.iter().map(String::as_str));
+    direct.extend(hosts.allow_private.iter().filter_map(|entry| entry.split(':').next()));
+    direct.extend(hosts.addresses.keys().map(String::as_str).filter(|name| is_host_name(name)));
+    direct
 }
 
 /// Gives the gateway the provider's URL and the real key, and gives the workspace the gateway's URL and a dummy key.

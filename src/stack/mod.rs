@@ -18,20 +18,23 @@ mod scalar;
 mod secrets;
 mod service;
 mod source_map;
+mod upstream_proxy;
 
-pub use gateway::{DOCS, DOCS_FOLDER, DOCS_URL, EGRESS_NETWORK, GATEWAY, INSTALL_KEY, StackAdditions};
+pub use gateway::{
+    DOCS, DOCS_FOLDER, DOCS_URL, EGRESS_NETWORK, ENGINE_HOST, GATEWAY, INSTALL_KEY, MeterSettings, StackAdditions,
+};
 pub use jinja::check_syntax;
 pub use mount::{Mount, MountKind};
 pub use policy::PolicyRule;
 pub use project::{Capacity, ComposeProject, SUPPLIES_FOLDER, WORKSPACE};
-pub use provider::ModelProvider;
+pub use provider::{ModelProvider, is_same_host};
 pub use render::WorkerIdentity;
 pub use scalar::literal;
 pub use secrets::Secrets;
 pub use service::ComposeService;
 
 use crate::diagnostic::{Error, Result};
-use crate::files::{FileSet, SaveLimits};
+use crate::files::{FileSet, FileSource, SaveLimits};
 use crate::model::{RuntimeKind, Span};
 use crate::yaml;
 use gateway::GatewayHosts;
@@ -215,6 +218,21 @@ impl Stack {
         }
         let error = Error::unknown("service", &prepare.service, names);
         Err(error.about(format!("`prepare` in {}", Self::file_name(&self.name))))
+    }
+
+    /// Whether the gateway of these templates meters the model. An operator's own version of it may not.
+    pub fn has_metering_gateway(&self) -> bool {
+        self.templates.text("gateway/start").ok().flatten().is_some_and(|start| start.contains("model/main.cjs"))
+    }
+
+    /// A stack with this one's gateway for `provider`, and none of its services. It is quick to start, and is for
+    /// testing the way to the provider.
+    pub fn with_gateway_only(&self, provider: ModelProvider) -> Self {
+        const TEMPLATE: &str = "gateway-only.yaml.j2";
+        let mut templates = self.templates.clone();
+        templates.insert(TEMPLATE, FileSource::text(include_str!("gateway-only.yaml.j2").into()));
+        let additions = StackAdditions { provider: Some(provider), ..StackAdditions::default() };
+        Self { templates, template: TEMPLATE.into(), additions, prepare: None, sandbox: None, ..self.clone() }
     }
 
     /// Whether `other` is the same stack with the same values and additions.

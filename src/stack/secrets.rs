@@ -1,7 +1,8 @@
-//! The secrets of one worker: the passwords that its template asks for, and the operator's key for the model.
+//! The secrets of one worker: the passwords that its template asks for, and the operator's key and proxy.
 //!
 //! A Compose file on disk holds a variable such as `${LABCTL_SECRET_DB}` in place of each of them.
 
+use super::upstream_proxy::UpstreamProxy;
 use crate::diagnostic::{ErrorContext, Result};
 use crate::model::random_hex;
 use crate::process::Redacting;
@@ -17,6 +18,9 @@ const ENV_FILE: &str = ".env";
 /// The variable that stands for the operator's key.
 const KEY_VARIABLE: &str = "LABCTL_SECRET_PROVIDER__KEY";
 
+/// The variable that stands for the URL of the operator's proxy.
+const PROXY_VARIABLE: &str = "LABCTL_SECRET_UPSTREAM__PROXY";
+
 /// The length of the shortest key that is redacted. Redacting a shorter one, such as a local model's `x`, would only
 /// garble the logs.
 const MIN_REDACTED_KEY_LENGTH: usize = 8;
@@ -27,6 +31,8 @@ pub struct Secrets {
     passwords: BTreeMap<String, String>,
     /// The operator's key. It reaches Compose through its environment and is never written to disk.
     provider_key: Option<String>,
+    /// The operator's proxy, whose URL may have a password. It is passed on as the key is.
+    upstream_proxy: Option<UpstreamProxy>,
 }
 
 impl Secrets {
@@ -45,15 +51,22 @@ impl Secrets {
         format!("${{{KEY_VARIABLE}:-}}")
     }
 
-    /// The `(name, value)` of the environment variable that passes the operator's key to Compose. The value is empty if
-    /// there is no key.
-    pub fn provider_key_variable(&self) -> (&'static str, &str) {
-        (KEY_VARIABLE, self.provider_key.as_deref().unwrap_or_default())
+    /// Keeps the operator's proxy, and returns the reference that stands for its URL in a Compose file.
+    pub(super) fn set_upstream_proxy(&mut self, proxy: UpstreamProxy) -> String {
+        self.upstream_proxy = Some(proxy);
+        format!("${{{PROXY_VARIABLE}:-}}")
     }
 
-    /// The `(name, value)` of each secret's variable, the key's included.
+    /// The `(name, value)` of the environment variables that pass the operator's key and proxy to Compose. A value is
+    /// empty if there is no such thing.
+    pub fn operator_variables(&self) -> [(&'static str, &str); 2] {
+        let proxy_url = self.upstream_proxy.as_ref().map_or("", |proxy| &proxy.url);
+        [(KEY_VARIABLE, self.provider_key.as_deref().unwrap_or_default()), (PROXY_VARIABLE, proxy_url)]
+    }
+
+    /// The `(name, value)` of each secret's variable, the operator's included.
     pub fn variables(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.passwords.iter().map(|(name, value)| (name.as_str(), value.as_str())).chain([self.provider_key_variable()])
+        self.passwords.iter().map(|(name, value)| (name.as_str(), value.as_str())).chain(self.operator_variables())
     }
 
     /// Whether `text` contains any of the passwords.
@@ -86,8 +99,9 @@ impl Secrets {
 
     /// Each secret that is long enough to be told from ordinary text.
     pub fn values_to_redact(&self) -> impl Iterator<Item = &String> {
-        let key = self.provider_key.as_ref().filter(|key| key.len() >= MIN_REDACTED_KEY_LENGTH);
-        self.passwords.values().chain(key)
+        let proxy_password = self.upstream_proxy.as_ref().map(|proxy| &proxy.password);
+        let operators = self.provider_key.iter().chain(proxy_password);
+        self.passwords.values().chain(operators.filter(|secret| secret.len() >= MIN_REDACTED_KEY_LENGTH))
     }
 
     /// Writes the passwords to a file in `folder` that only its owner can read.
@@ -108,6 +122,6 @@ impl Secrets {
             .filter(|(_, password)| !password.is_empty())
             .map(|(variable, password)| (variable.into(), password.into()))
             .collect();
-        Self { passwords, provider_key: None }
+        Self { passwords, ..Self::default() }
     }
 }

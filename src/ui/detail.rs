@@ -2,10 +2,10 @@
 
 use super::{
     Table, duration, in_verdict_colour, local_time, or_blank, or_dash, print, print_heading, size_text, terminal_safe,
+    usage,
 };
-use crate::agent::TranscriptStep;
 use crate::ledger::{AttemptDetail, AttemptResult, Batch, EventRecord, GatewayRequestCount, MessageRecord};
-use crate::model::{AgentReport, Criterion, Dollars, PinKey, Pins, Tokens, Verdict, counted};
+use crate::model::{Criterion, PinKey, Pins, Verdict};
 
 /// How many lines of evidence are shown for a criterion that did not pass.
 const MAX_EVIDENCE_LINES: usize = 12;
@@ -33,6 +33,7 @@ pub fn attempt(detail: &AttemptDetail) {
         print_heading("Messages");
         messages(&detail.messages);
     }
+    usage::print_models(&detail.model_requests);
     print_requests(&detail.requests);
     print_services(detail);
     print_events(&detail.events);
@@ -53,14 +54,6 @@ pub fn batch(batch: &Batch, events: &[EventRecord]) {
     table.print();
     print_events(events);
     print_pins(&batch.pins);
-}
-
-/// Prints one step of a transcript, with its kind in the margin of the first line.
-pub fn transcript_entry(entry: &TranscriptStep) {
-    for (index, line) in terminal_safe(&entry.text).lines().enumerate() {
-        let label = if index == 0 { entry.kind.into() } else { "" };
-        print(&format!("{} {line}", console::style(format!("{label:>6} |")).dim()));
-    }
 }
 
 /// Prints each message with its time and sender.
@@ -93,7 +86,10 @@ fn print_summary(detail: &AttemptDetail) {
         table.add_row(["aided", "yes; the events say how"]);
     }
     if let Some(report) = &outcome.report {
-        table.add_row(["used", &describe_agent_usage(report)]);
+        table.add_row(["used", &usage::describe(report)]);
+        if let Some(own_account) = usage::describe_own_account(report) {
+            table.add_row(["it says", &own_account]);
+        }
     }
     if let Some(hints) = &outcome.hints {
         table.add_row(["hints", hints]);
@@ -118,21 +114,6 @@ fn print_summary(detail: &AttemptDetail) {
         table.add_row(["logs", &detail.folder.display().to_string()]);
     }
     table.print();
-}
-
-/// The turns, tool calls, tokens and money that the agent used.
-fn describe_agent_usage(report: &AgentReport) -> String {
-    let turns = counted(report.turns as usize, "turn");
-    let tool_calls = counted(report.tool_calls as usize, "tool call");
-    let tokens = match report.tokens {
-        Some(Tokens { input, cached, output }) => format!("{input} input, {cached} cached and {output} output tokens"),
-        None => "tokens unknown".into(),
-    };
-    let cost = match report.cost {
-        Some(cost) => Dollars(cost).to_string(),
-        None => "cost unknown".into(),
-    };
-    [turns, tool_calls, tokens, cost].join("; ")
 }
 
 /// Each phase whose length is known, as in "starting 2.1s, working 3m07s".

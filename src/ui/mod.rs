@@ -11,6 +11,8 @@ mod progress;
 pub mod rates;
 pub mod results;
 mod table;
+pub mod transcript;
+mod usage;
 pub mod workers;
 
 pub use crate::report::escape::terminal_safe;

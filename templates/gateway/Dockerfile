@@ -6,5 +6,8 @@ RUN apt-get update \
  && rm -rf /var/lib/apt/lists/*
 
 COPY start /usr/local/bin/start-gateway
+COPY certificates /opt/gateway/certificates
+COPY model /opt/gateway/model
+RUN chmod -R a+rX /opt/gateway
 USER 1000:1000
 ENTRYPOINT ["start-gateway"]

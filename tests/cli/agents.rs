@@ -1,6 +1,7 @@
-//! Runs the real Claude Code and Codex, in Docker workers, against a scripted model.
+//! Runs the six shipped agents for real, in Docker workers, against a scripted model.
 
 use crate::support::{KEY, Lab, Outside, Tally, Target, assert_contains, column, files_containing, text};
+use crate::transcripts::export_atif;
 use serde_json::{Value, json};
 use std::path::PathBuf;
 
@@ -9,13 +10,14 @@ const SOLVE: &str = r#"curl -s "$DB/health" >answer; env >environment; cat /proc
 const CLAUDE: &str = "--agent claude-code --model claude-sonnet-4-5";
 const CODEX: &str = "--agent codex --model gpt-5";
 
-/// A lab in which both agents can run. Neither retries a request, so that the tests need not wait for their back-off.
+/// A lab in which the agents can run. Claude Code and Codex do not retry, so that no test waits for their back-off.
 fn agents_lab() -> Option<Lab> {
     let lab = Lab::neutral(Target::Docker)?;
     lab.use_node_workspace();
     lab.extend("environment", "      CLAUDE_CODE_MAX_RETRIES: 0\n      CODEX_RETRIES: 0");
     lab.set_env("ANTHROPIC_API_KEY", KEY);
     lab.set_env("OPENAI_API_KEY", KEY);
+    lab.set_env("GEMINI_API_KEY", KEY);
     Some(lab)
 }
 
@@ -23,38 +25,91 @@ fn last_attempt(lab: &Lab) -> Value {
     lab.show(&lab.results().pop().unwrap()["attempt"])
 }
 
-#[test]
-fn both_agents_solve_an_assignment_without_ever_holding_the_key() {
-    let Some(lab) = agents_lab() else { return };
+/// Has an agent solve `fetch`, and checks its key, its meter and its transcript. Returns its report.
+fn solve_with(agent: &str) -> Option<Value> {
+    let lab = agents_lab()?;
     let outside = Outside::start(&[SOLVE]);
     lab.shadow("docker", r#"echo "$*" >>"$OUTER/command-lines"; exec "$REAL" "$@""#);
-    let mut printed = String::new();
-    for (agent, knows_its_cost) in [(CLAUDE, true), (CODEX, false)] {
-        let ran = lab.run(&format!("run -a fetch {agent} {}", outside.model("work"))).ok();
-        let detail = last_attempt(&lab);
-        assert_eq!(
-            [text(&detail["verdict"]), text(&detail["cause"]), text(&detail["aided"])],
-            ["pass", "completed", "false"],
-            "{detail:#}"
-        );
-        let report = &detail["report"];
-        assert_eq!(
-            [&report["turns"], &report["tool_calls"], &report["last_message"]],
-            [&json!(2), &json!(1), &json!("All done.")]
-        );
-        assert_eq!(report["tokens"], json!({"input": 2000, "cached": 400, "output": 100}));
-        assert_eq!(report["cost"].as_f64().map(|cost| cost > 0.0), knows_its_cost.then_some(true));
-        let transcript = lab.run(&format!("show --transcript {}", text(&detail["attempt"]))).ok().stdout;
-        assert_contains(&transcript, &["tool | ", "result | fetched", "agent | All done."]);
-        assert_contains(
-            &lab.read(&format!("{}/environment", text(&detail["work"]))),
-            &["the-gateway-holds-the-real-key"],
-        );
-        printed += &format!("{ran:?}{detail}");
-    }
-    assert!(!printed.contains(KEY));
+    let ran = lab.run(&format!("run -a fetch --retries 0 --timeout 5m {agent} {}", outside.model("work")));
+    let detail = last_attempt(&lab);
+    let attempt = text(&detail["attempt"]);
+    let transcript = lab.run(&format!("show --transcript {attempt}")).ok().stdout;
+    assert_eq!(
+        [text(&detail["verdict"]), text(&detail["cause"]), text(&detail["aided"]), text(&detail["warnings"])],
+        ["pass", "completed", "false", "[]"],
+        "{ran:?} {transcript}"
+    );
+    let report = detail["report"].clone();
+    let counted = outside.record();
+    assert_eq!(
+        report["tokens"],
+        json!({"input": counted["input"], "cached": counted["cached"], "output": counted["output"]})
+    );
+    assert_eq!([&report["tokens_metered"], &report["cost_metered"]], [true, false]);
+
+    let steps = export_atif(&lab).remove(0)["steps"].take();
+    let call = steps.as_array().unwrap().iter().find(|step| step["tool_calls"].is_array()).expect(&transcript);
+    assert_eq!(call["observation"]["results"][0]["source_call_id"], call["tool_calls"][0]["tool_call_id"]);
+    assert_contains(&text(&call["observation"]), &["fetched"]);
+    assert!(call["timestamp"].is_string(), "{call}");
+
+    assert_contains(&lab.read(&format!("{}/environment", text(&detail["work"]))), &["the-gateway-holds-the-real-key"]);
+    assert!(!format!("{ran:?}{detail}").contains(KEY));
     assert_eq!(files_containing(&lab.outer, KEY), Vec::<PathBuf>::new());
     lab.assert_nothing_left();
+    Some(report)
+}
+
+/// Checks the report of an agent that has made one tool call and then said that it is done.
+#[track_caller]
+fn assert_one_call_and_a_message(report: &Value) {
+    assert_eq!(
+        [&report["turns"], &report["tool_calls"], &report["last_message"]],
+        [&json!(2), &json!(1), &json!("All done.")]
+    );
+}
+
+#[test]
+fn claude_code_solves_an_assignment_without_ever_holding_the_key() {
+    let Some(report) = solve_with(CLAUDE) else { return };
+    assert_one_call_and_a_message(&report);
+    assert_eq!(report["tokens"], report["reported"]["tokens"]);
+    assert!(report["cost"].as_f64() > Some(0.0));
+}
+
+#[test]
+fn codex_solves_an_assignment_without_ever_holding_the_key() {
+    let Some(report) = solve_with(CODEX) else { return };
+    assert_one_call_and_a_message(&report);
+    assert_eq!([&report["tokens"], &report["cost"]], [&report["reported"]["tokens"], &Value::Null]);
+}
+
+#[test]
+#[ignore = "run by scripts/matrix"]
+fn gemini_cli_solves_an_assignment() {
+    let Some(report) = solve_with("--agent gemini-cli --model gemini-2.5-pro") else { return };
+    assert_one_call_and_a_message(&report);
+}
+
+#[test]
+#[ignore = "run by scripts/matrix"]
+fn opencode_solves_an_assignment() {
+    let Some(report) = solve_with("--agent opencode --model gpt-5") else { return };
+    assert_one_call_and_a_message(&report);
+}
+
+#[test]
+#[ignore = "run by scripts/matrix"]
+fn copilot_cli_solves_an_assignment() {
+    let Some(report) = solve_with("--agent copilot-cli --model gpt-4.1") else { return };
+    assert_one_call_and_a_message(&report);
+}
+
+#[test]
+#[ignore = "run by scripts/matrix"]
+fn mini_swe_agent_solves_an_assignment() {
+    let Some(report) = solve_with("--agent mini-swe-agent --model gpt-4.1") else { return };
+    assert_eq!(report["tool_calls"], 2, "it ends with a command too");
 }
 
 #[test]
@@ -72,6 +127,9 @@ fn a_subscription_token_works_and_a_bad_key_stops_the_batch() {
     lab.run("resume --workers 2").ok();
     assert_eq!(lab.tally(), Tally::all_passed(2));
 
+    // This one is for the base URL, so it comes before a key that is for Anthropic.
+    lab.set_env("ANTHROPIC_API_KEY", "a-key-for-anthropic");
+    lab.set_env("ANTHROPIC_AUTH_TOKEN", KEY);
     lab.run(&format!("run -a fetch {CLAUDE} {}", outside.model("work,400"))).exits(1, &["has run out of money"]);
     assert_eq!([column(&lab.results(), "cause"), column(&lab.results(), "final")], [["provider"], ["false"]]);
 }

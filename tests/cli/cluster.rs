@@ -188,10 +188,15 @@ fn a_gateway_adds_the_key_for_its_own_worker_only() {
     let lab = lab!(Kubernetes);
     lab.use_node_workspace();
     let outside = format!("outside-{}", getrandom::u32().unwrap());
-    let server = shlex::try_quote(include_str!("../../fixtures/outside/server.js")).unwrap();
+    let mut script = "cd /tmp\n".to_owned();
+    for name in ["answers.js", "model.js", "proxy.js", "server.js"] {
+        let source = std::fs::read_to_string(crate::support::fixture(&format!("outside/{name}"))).unwrap();
+        script += &format!("cat >{name} <<'SOURCE'\n{source}SOURCE\n");
+    }
+    let server = shlex::try_quote(&(script + "exec node server.js")).unwrap().into_owned();
     let commands = format!(r#"COMMANDS={AWAIT_RELEASE}; curl -s "$DB/health" >answer; env >environment"#);
     let solve = shlex::try_quote(&commands).unwrap();
-    kubectl(&format!("run labctl-{outside} --image harperdb/harperdb:4.7.19 --env PORT=8000 --env KEY={KEY} --env {solve} --command -- node -e {server}")).ok();
+    kubectl(&format!("run labctl-{outside} --image harperdb/harperdb:4.7.19 --env PORT=8000 --env KEY={KEY} --env {solve} --command -- sh -c {server}")).ok();
     kubectl(&format!("wait --for condition=Ready pod/labctl-{outside}")).ok();
     let model = address_of(&outside);
     lab.write("docs/site/guide.md", "the guide\n");

@@ -107,7 +107,7 @@ fn the_model_is_streamed_with_a_key_that_no_other_host_gets() {
     .ok();
     let detail = lab.show(&lab.results()[0]["attempt"]);
     let printed = lab.read(&format!("{}/agent.log", text(&detail["folder"])));
-    assert_contains(&printed, &["data: the first piece", "401 the-gateway-holds-the-real-key"]);
+    assert_contains(&printed, &[": the first piece", "401 the-gateway-holds-the-real-key"]);
 }
 
 #[test]

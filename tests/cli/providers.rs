@@ -9,14 +9,19 @@ use serde_json::{Value, json};
 const ASK: &str = r#"ask() { curl -sf -m 20 -o /dev/null -d "${1:-$EMPTY}" "$MODEL/v1/messages"; }"#;
 
 /// A lab whose agent `asks` runs the shell script that is given as its model's name.
-fn provider_lab() -> Option<(Lab, Outside)> {
+pub fn provider_lab() -> Option<(Lab, Outside)> {
     let lab = Lab::neutral(Target::Docker)?;
     lab.use_node_workspace();
     let agent = json!({
         "command": format!(r#"{ASK}; eval "$LABCTL_MODEL""#),
         "format": "claude-code",
         "environment": {"EMPTY": r#"{"messages": []}"#},
-        "provider": {"url": "https://unused.test", "url_variable": "MODEL", "keys": {"TOKEN": "authorization: Bearer KEY"}},
+        "provider": {
+            "url": "https://unused.test",
+            "url_variable": "MODEL",
+            "keys": {"TOKEN": "authorization: Bearer KEY"},
+            "stall_timeout": "8s",
+        },
     });
     lab.write("agents/asks.yaml", &agent.to_string());
     lab.set_env("TOKEN", KEY);
@@ -24,16 +29,16 @@ fn provider_lab() -> Option<(Lab, Outside)> {
 }
 
 /// A variant of the plan that `write_plan` writes.
-struct Variant<'a> {
-    name: &'a str,
+pub struct Variant<'a> {
+    pub name: &'a str,
     /// What the model answers to each request in turn, as `Outside::model` takes it.
-    answers: &'a str,
+    pub answers: &'a str,
     /// The agent's shell script.
-    agent: &'a str,
+    pub agent: &'a str,
 }
 
 /// Writes the plan `all`.
-fn write_plan(lab: &Lab, outside: &Outside, variants: &[Variant]) {
+pub fn write_plan(lab: &Lab, outside: &Outside, variants: &[Variant]) {
     let entry = |Variant { name, answers, agent }: &Variant| {
         let url = format!("http://host.docker.internal:{}/{answers}/{name}", outside.port);
         ((*name).to_owned(), json!({"base-url": url, "model": agent}))
@@ -44,7 +49,7 @@ fn write_plan(lab: &Lab, outside: &Outside, variants: &[Variant]) {
 }
 
 /// Each attempt as "variant: cause rule".
-fn rulings(lab: &Lab) -> Vec<String> {
+pub fn rulings(lab: &Lab) -> Vec<String> {
     let describe = |result: &Value| {
         let rule = text(&lab.show(&result["attempt"])["ruling"]["rule"]);
         format!("{}: {} {rule}", text(&result["variant"]), text(&result["cause"]))
@@ -57,10 +62,13 @@ fn an_agent_cannot_make_up_a_providers_fault() {
     let Some((lab, outside)) = provider_lab() else { return };
     let says = r#"ask; echo '{"type": "result", "is_error": true, "api_error_status": 529, "result": "API Error: credit balance"}'; exit 1"#;
     let floods = r#"ask; curl -s -o /dev/null -d '{"provoke": 429}' "$MODEL/v1/messages?[1-120]" >/dev/null; exit 1"#;
+    let provokes_in_streams =
+        r#"for step in in-api_error in-insufficient_quota cut; do ask '{"provoke": "'$step'"}'; done"#;
     let variants = [
         Variant { name: "says", answers: "work", agent: says },
         Variant { name: "provokes-500", answers: "work", agent: r#"ask; ask '{"provoke": 500}'"# },
         Variant { name: "provokes-401", answers: "work", agent: r#"ask '{"provoke": 401}'"# },
+        Variant { name: "provokes-stream", answers: "work", agent: provokes_in_streams },
         Variant { name: "floods", answers: "work", agent: floods },
     ];
     write_plan(&lab, &outside, &variants);
@@ -94,6 +102,32 @@ fn a_providers_fault_is_seen_whatever_the_agent_then_does() {
     );
     assert_contains(&text(&lab.results()[3]["warnings"]), &["stopped: its provider is failing"]);
     lab.assert_nothing_left();
+}
+
+#[test]
+fn errors_inside_a_stream_and_stalls_are_judged_by_the_providers_codes() {
+    let Some((lab, outside)) = provider_lab() else { return };
+    let responses = r#"curl -s -d '{"stream": true}' "$MODEL/responses""#;
+    let variants = [
+        Variant { name: "overloaded", answers: "work,in-overloaded_error", agent: "ask; ask" },
+        Variant { name: "no-credit", answers: "in-insufficient_quota", agent: responses },
+        Variant { name: "too-long", answers: "work", agent: r#"ask; ask '{"provoke": "in-context_length_exceeded"}'"# },
+        Variant { name: "stalls", answers: "work,stall", agent: r#"ask; curl -s -m 9 -d {} "$MODEL/v1/messages""# },
+    ];
+    write_plan(&lab, &outside, &variants);
+    lab.run("run all --workers 4 --retries 0")
+        .exits(1, &["variant `no-credit`: the account at", "has run out of money"]);
+    assert_eq!(
+        rulings(&lab),
+        [
+            "overloaded: provider provider-unavailable",
+            "no-credit: provider provider-refused",
+            "too-long: completed criterion-failed",
+            "stalls: provider provider-fault-confirmed",
+        ]
+    );
+    assert_contains(&text(&lab.results()[0]["reason"]), &["overloaded_error, inside a stream"]);
+    assert_eq!(lab.results()[3]["report"]["tokens"]["input"], 2000, "the half of an answer counts too");
 }
 
 #[test]

@@ -19,7 +19,7 @@ struct CsvColumn {
 }
 
 /// New columns go at the end, so that the others keep their positions.
-const COLUMNS: [CsvColumn; 29] = [
+const COLUMNS: [CsvColumn; 33] = [
     CsvColumn { heading: "attempt", pointer: "/attempt" },
     CsvColumn { heading: "trial", pointer: "/trial" },
     CsvColumn { heading: "batch", pointer: "/batch" },
@@ -49,6 +49,10 @@ const COLUMNS: [CsvColumn; 29] = [
     CsvColumn { heading: "started_at", pointer: "/started_at" },
     CsvColumn { heading: "ended_at", pointer: "/ended_at" },
     CsvColumn { heading: "work", pointer: "/work" },
+    CsvColumn { heading: "cache_write_tokens", pointer: "/report/cache_writes" },
+    CsvColumn { heading: "tokens_metered", pointer: "/report/tokens_metered" },
+    CsvColumn { heading: "cost_metered", pointer: "/report/cost_metered" },
+    CsvColumn { heading: "reported_cost", pointer: "/report/reported/cost" },
 ];
 
 pub fn write(ledger: &Ledger, filter: &ResultFilter, out: &mut dyn Write) -> Result<()> {

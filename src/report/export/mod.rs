@@ -2,6 +2,7 @@
 //!
 //! Outcomes are streamed from the ledger one at a time, so a large export needs little memory.
 
+pub mod atif;
 mod csv;
 mod harper;
 mod junit;

@@ -36,6 +36,8 @@ fn must_be_hidden(variable: &str) -> bool {
         || variable.starts_with("LABCTL_SECRET_")
         || variable.ends_with("_API_KEY")
         || variable.ends_with("_OAUTH_TOKEN")
+        || variable.ends_with("_AUTH_TOKEN")
+        || variable == "LABCTL_UPSTREAM_PROXY"
 }
 
 /// For commands that talk to an engine and have to succeed.

@@ -94,14 +94,12 @@ fn run_compose_up(
 
     let project = project::for_worker(spec, owner, worker, engine, launch)?;
     let file = project.write(&owner.folder(worker))?;
-    let (key_variable, key) = project.secrets.provider_key_variable();
     let command = compose(["--ansi", "never", "--file"]).arg(file).args(["up", "--detach", "--no-build"]);
-    let mut command = engine
-        .add_address_to(command)
-        .env(key_variable, key)
-        .timeout(launch.ready_timeout)
-        .cancel_on(launch.cancel)
-        .grace(UP_GRACE_PERIOD);
+    let mut command =
+        engine.add_address_to(command).timeout(launch.ready_timeout).cancel_on(launch.cancel).grace(UP_GRACE_PERIOD);
+    for (variable, value) in project.secrets.operator_variables() {
+        command = command.env(variable, value);
+    }
     let config = ConfigWithoutProxies::create()?;
     if let Some(config) = &config {
         command = config.apply_to(command);

@@ -98,7 +98,7 @@ fn environment(service: ComposeService, secrets: &Secrets, secret_name: &str) ->
     for (name, value) in service.environment() {
         // Each password becomes `${KEY}`, where KEY is its key in the Secret.
         let mut text = secrets.replace_with_variables(&escape_dollars(&value));
-        // The gateway alone is given the operator's key for the model, which the project writes as `${KEY:-}`.
+        // The gateway alone is given the operator's key and proxy, which the project writes as `${KEY:-}`.
         let is_whole_value =
             |key: &&str| text == format!("${{{key}}}") || (service.name == GATEWAY && value == format!("${{{key}:-}}"));
         if let Some(key) = secrets.variables().map(|(key, _)| key).find(is_whole_value) {

@@ -1,6 +1,7 @@
 //! What the tests share: a throwaway lab, ways to run programs and wait for them, and macros that repeat a test on
 //! each runtime.
 
+mod certificate;
 mod cluster;
 mod fake_engine;
 mod lab;
@@ -10,11 +11,12 @@ mod process;
 mod scripts;
 mod terminal;
 
+pub use certificate::Certificate;
 pub use cluster::Namespace;
 pub use fake_engine::use_fake_engine;
 pub use lab::{Lab, Tally, Target, fixture};
 pub use night::HOSTILE;
-pub use outside::{KEY, Outside};
+pub use outside::{KEY, Outside, run_server};
 pub use process::{Background, CommandOutput, docker, holds_within, is_running, kubectl, wait_for, wait_for_some};
 pub use scripts::{AWAIT_RELEASE, FETCH, HANG, fetch_when_released, unique_sleep};
 pub use terminal::Terminal;

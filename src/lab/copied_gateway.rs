@@ -1,0 +1,38 @@
+//! Keeps the copy of `templates/gateway` that an earlier `labctl init` wrote working with today's labctl.
+//!
+//! A lab's own files win over the shipped ones. An earlier gateway has no meter, so without this every such lab would
+//! go without one although its operator never changed the gateway.
+
+use crate::diagnostic::{ErrorContext, Result};
+use crate::files::{self, FileSet, FileSource};
+
+const START: &str = "gateway/start";
+const DOCKERFILE: &str = "gateway/Dockerfile";
+
+/// The digests of `start` as earlier releases shipped it.
+const EARLIER_STARTS: [&str; 3] = [
+    "aa8b36c86e789273c893cea3d74e09acc055adeff723c13fd9fa094c2433a3f0",
+    "32da2b21b8d58db8975393f7331c0811acd6334aaa6ecd307ef050d820b05455",
+    "3dbe5a58fbb623effd740fb350b8b067fa0dd0fd5f2b74424c119c5cc3c90311",
+];
+
+/// Where the image has the files of the model's server.
+const SERVER_FOLDER: &str = "/opt/gateway";
+
+/// Replaces a `start` that is unchanged from an earlier release by the one in `shipped`, and makes an earlier
+/// Dockerfile copy the files that today's `start` runs. Both sets are the contents of `templates/`.
+pub fn bring_up_to_date(templates: &mut FileSet, shipped: &FileSet) -> Result<()> {
+    if let (Some(start), Some(todays)) = (templates.get(START), shipped.get(START)) {
+        let digest = start.open().and_then(files::digest).doing(format!("read templates/{START}"))?;
+        if EARLIER_STARTS.contains(&digest.as_str()) {
+            templates.insert(START, todays.clone());
+        }
+    }
+    if let Some(dockerfile) = templates.text(DOCKERFILE)?
+        && !dockerfile.contains(SERVER_FOLDER)
+    {
+        let copies = format!("COPY certificates {SERVER_FOLDER}/certificates\nCOPY model {SERVER_FOLDER}/model\n");
+        templates.insert(DOCKERFILE, FileSource::text(format!("{dockerfile}\n{copies}")));
+    }
+    Ok(())
+}

@@ -1,0 +1,26 @@
+//! Prints the steps of a transcript, for `labctl show --transcript`.
+
+use super::{print, terminal_safe};
+use crate::agent::Step;
+use crate::model::Dollars;
+
+/// Prints a line with the step's number, time and usage, and then its entries, each with its kind in the margin.
+pub fn step(step: &Step) {
+    let mut facts = vec![format!("step {}", step.number)];
+    if let Some(at) = step.at {
+        facts.push(at.timestamp().to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%H:%M:%S").to_string());
+    }
+    if let Some(tokens) = step.usage.tokens {
+        facts.push(super::usage::describe_tokens(tokens.summed()));
+    }
+    if let Some(cost) = step.usage.cost {
+        facts.push(Dollars(cost).to_string());
+    }
+    print(&console::style(facts.join("; ")).bold().to_string());
+    for entry in &step.entries {
+        for (index, line) in terminal_safe(&entry.text).lines().enumerate() {
+            let label = if index == 0 { entry.kind.into() } else { "" };
+            print(&format!("{} {line}", console::style(format!("{label:>9} |")).dim()));
+        }
+    }
+}
