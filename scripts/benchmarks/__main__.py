@@ -5,11 +5,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from . import ledger, own, peers
+from . import gateway, ledger, own, peers
 from .bench import Bench
 
 USUAL = {"peers": peers.measure, "runtimes": own.runtimes, "crowd": own.crowd, "commands": own.commands}
-OTHERS = {"memory": own.long_batches, "ledger": ledger.measure, "scheduler": own.scheduler}
+OTHERS = {"gateway": gateway.measure, "memory": own.long_batches, "ledger": ledger.measure, "scheduler": own.scheduler}
 
 
 def main() -> int:

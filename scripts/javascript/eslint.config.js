@@ -7,7 +7,7 @@ export default [
   js.configs.recommended,
   { languageOptions: { globals: globals.nodeBuiltin }, linterOptions: { reportUnusedDisableDirectives: "error" } },
   {
-    files: ["templates/**", "fixtures/outside/**", "src/attempt/**", "tests/**"],
+    files: ["templates/**", "fixtures/{bench,outside}/**", "src/attempt/**", "tests/**"],
     languageOptions: { sourceType: "commonjs", globals: globals.node },
   },
   { files: ["src/serve/**"], languageOptions: { globals: globals.browser } },

@@ -15,7 +15,7 @@ set_up_needs() {
   export LABCTL_TEST_HAS=
   local settings is_private=false has_cluster=false as_user=()
   if is_debian_root; then
-    install_packages bats bubblewrap busybox-static chromium curl git procps python3-venv shellcheck sqlite3
+    install_packages bats bubblewrap busybox-static chromium curl git openssl procps python3-venv shellcheck sqlite3
     install_node
     settings=$("$scripts/engine" env) && eval "$settings" && is_private=true
     if command -v micromamba >/dev/null; then settings=$("$scripts/cluster" env --no-harper) && eval "$settings" && has_cluster=true; fi

@@ -67,6 +67,23 @@ fn a_failing_endpoint_pauses_its_own_variants_and_is_tested_by_one_attempt() {
 }
 
 #[test]
+fn an_endpoint_that_was_never_reached_is_given_up_after_a_minute_and_one_that_was_is_not() {
+    let mut admission = after_controls();
+    let now = Instant::now();
+    admission.model_answered(2);
+    for seconds in [0, 59] {
+        for condition in [0, 2] {
+            let time = now + Duration::from_secs(seconds);
+            assert_eq!(fail_attempt(&mut admission, condition, Trouble::NoConnection, time), None);
+        }
+    }
+    let later = now + Duration::from_secs(60);
+    assert!(fail_attempt(&mut admission, 0, Trouble::NoConnection, later).unwrap().contains("never been reached"));
+    assert_eq!(fail_attempt(&mut admission, 2, Trouble::NoConnection, later), None);
+    assert_eq!(statuses(&admission, later), "stopped paused paused ready");
+}
+
+#[test]
 fn a_spent_quota_pauses_its_endpoint_until_it_is_renewed() {
     let mut admission = after_controls();
     let now = Instant::now();

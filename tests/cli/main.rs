@@ -35,6 +35,7 @@ mod plans;
 mod processes;
 mod providers;
 mod reaching;
+mod real_server;
 mod recovery;
 mod reports;
 mod ruling;

@@ -89,5 +89,5 @@ fn mistakes_in_prices_and_budgets_that_cannot_be_kept_are_named() {
         lab.write("prices.yml", prices);
         lab.run("run -a fetch --agent opencode --model small").exits(2, &["prices.yaml", expected]);
     }
-    lab.run("lint").exits(2, &["not at its end"]);
+    assert_contains(&lab.run("lint").exits(2, &[]).stdout, &["not at its end"]);
 }

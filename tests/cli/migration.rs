@@ -81,6 +81,8 @@ fn format_1_reads_the_same_resumes_and_is_regraded_by_the_new_rules() {
     assert_eq!([format_of(&lab, "ledger.db"), format_of(&lab, "ledger-format-1.db")], [2, 1]);
     assert_reads_the_same(&lab);
     assert_eq!(lab.sql("SELECT stage FROM stages ORDER BY stage"), ["grading", "working"]);
+    let transcripts = crate::transcripts::export_atif(&lab);
+    assert!(transcripts.iter().any(|transcript| transcript["steps"][0]["source"] == "user"));
 
     lab.run("resume").ok();
     assert_eq!(lab.tally(), Tally { pass: 6, fail: 2, none: 0, unfinished: 0 });

@@ -4,7 +4,7 @@
 //! `tap_run("+-")`, each `+` is a criterion that passed and each `-` one that failed.
 
 use super::examples::*;
-use crate::model::{Cause, Span, Verdict};
+use crate::model::{Cause, ConnectionFault, ConnectionFaultKind, Span, Verdict};
 use crate::outcome::*;
 use strum::IntoEnumIterator;
 
@@ -145,6 +145,11 @@ fn rulings_on_what_happens_at_the_provider() {
     let guessed = |status| ProbeAnswer { is_well_formed: false, ..probe(status) };
     let flooding = |turn| with_model(turn, |model| model.busiest_minute = 101);
     let never_asked = with_model(exits(0), |_| {});
+    let unconnected = |kind| {
+        with_model(ends_on(&[502]), |model| {
+            model.connection_fault = Some(ConnectionFault { kind, detail: "why".into() })
+        })
+    };
     for (row, turn, expected) in [
         ("it only says that the provider failed", ends_on(&[]), GRADED),
         ("the context is too long", probed(400, probe(200)), GRADED),
@@ -182,6 +187,14 @@ fn rulings_on_what_happens_at_the_provider() {
         ),
         ("spent credit, as a 400", probed(400, no_credit(400)), REFUSED),
         ("spent credit, as a 429", probed(429, no_credit(429)), REFUSED),
+        ("spent credit, inside a stream and as a 429 outside", probed(402, no_credit(429)), REFUSED),
+        ("spent credit inside a stream, for it alone", probed(402, probe(200)), GRADED),
+        ("a refused connection", unconnected(ConnectionFaultKind::Refused), UNAVAILABLE),
+        (
+            "a wrong certificate",
+            unconnected(ConnectionFaultKind::WrongCertificate),
+            "none provider provider-misconfigured counted",
+        ),
         ("its budget too", limited(Limit::Budget), "fail budget criterion-failed"),
         ("its disk too", limited(Limit::Disk), "fail disk criterion-failed"),
         (

@@ -101,4 +101,5 @@ class Answer {
   }
 }
 
-module.exports = { Answer, NO_TOKENS };
+exports.Answer = Answer;
+exports.NO_TOKENS = NO_TOKENS;

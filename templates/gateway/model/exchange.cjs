@@ -187,4 +187,5 @@ function withoutKey(text) {
   return settings.key.length < 8 ? text : text.replaceAll(settings.key, "[secret]");
 }
 
-module.exports = { Exchange, withoutKey };
+exports.Exchange = Exchange;
+exports.withoutKey = withoutKey;

@@ -74,4 +74,5 @@ function withoutConnectionHeaders(headers) {
   return Object.fromEntries(Object.entries(headers).filter(([name]) => !CONNECTION_HEADERS.test(name)));
 }
 
-module.exports = { ModelRequest, withoutConnectionHeaders };
+exports.ModelRequest = ModelRequest;
+exports.withoutConnectionHeaders = withoutConnectionHeaders;

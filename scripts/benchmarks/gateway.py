@@ -1,0 +1,61 @@
+"""Measures what a worker's gateway adds to a request to the model, and how much memory it takes."""
+
+import json
+import os
+import subprocess
+import time
+from pathlib import Path
+
+from .bench import FIXTURES, Bench, peak_mebibytes, run
+
+KEY = "made-up-key"
+PORT = 32000 + os.getpid() % 700
+
+
+def docker(*arguments: str | Path) -> str:
+    return run("docker", *arguments, folder=FIXTURES).stdout.strip()
+
+
+def node_container(*flags: str, script: str) -> str:
+    mounts = ["--volume", f"{FIXTURES}:/fixtures:ro", "--env", f"KEY={KEY}", "--env", f"PORT={PORT}"]
+    return docker("run", "--init", "--rm", *mounts, *flags, "node:22-slim", "node", f"/fixtures/{script}")
+
+
+def await_gateway(bench: Bench, lab: Path, batch: subprocess.Popen[bytes]) -> str:
+    """Returns the name of the gateway's container, once its agent is working."""
+    while batch.poll() is None:
+        time.sleep(0.5)
+        if list(lab.glob(".labctl/attempts/*/agent.log")):
+            worker = next(worker for worker in bench.ask(lab, "ps")["workers"] if worker["attempt"])
+            return f"labctl-{worker['id']}-gateway-1"
+    raise SystemExit("the batch ended before its agent began")
+
+
+def measure_gateway(bench: Bench, name: str, *flags: str) -> None:
+    lab = bench.folder("neutral")
+    provider = {"url": "https://unused.test", "url_variable": "MODEL", "keys": {"TOKEN": "authorization: Bearer KEY"}}
+    (lab / "agents").mkdir()
+    (lab / "agents/waits.yaml").write_text(json.dumps({"command": "sleep 600", "provider": provider}))
+    url = f"--base-url=http://host.docker.internal:{PORT}/work"
+    command = [str(bench.program), "run", "-afetch", "--runtime=docker", "--agent=waits", "--prices=1,1,1", url, *flags]
+    environment = os.environ | {"TOKEN": KEY}
+    with subprocess.Popen(command, cwd=lab, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as batch:
+        try:
+            gateway = await_gateway(bench, lab, batch)
+            times = json.loads(node_container(f"--network=container:{gateway}", script="bench/first-byte.cjs"))
+            pids = docker("top", gateway, "-o", "pid").split()[1:]
+            peak = sum(peak_mebibytes(int(pid)) for pid in pids)
+        finally:
+            batch.terminate()
+    for size, (direct, through) in times.items():
+        bench.target(f"{name}: first byte, {size} ({direct:.1f} ms direct)", through - direct, "ms", below=5)
+    bench.target(f"{name}: peak memory", peak, "MiB", below=64)
+
+
+def measure(bench: Bench) -> None:
+    model = node_container("--detach", "--network=host", script="outside/server.js")
+    try:
+        measure_gateway(bench, "model only")
+        measure_gateway(bench, "with --allow", "--allow=example.test")
+    finally:
+        docker("rm", "--force", model)
