@@ -16,6 +16,9 @@ use std::time::Duration;
 /// gets the time to act on the last answer that was paid for.
 const BUDGET_GRACE: Duration = Duration::from_secs(5);
 
+/// An agent is stopped at its budget, so tokens that it prints count towards the batch's only up to this many times that.
+const MAX_BELIEVED_BUDGETS: f64 = 2.0;
+
 /// Serves one turn. The monitor's thread calls it, while another thread adds the agent's output to `spending`.
 pub struct AgentSupervisor<'a> {
     journal: &'a Journal<'a>,
@@ -69,6 +72,11 @@ impl<'a> AgentSupervisor<'a> {
     pub fn record_report(&mut self) -> Result<()> {
         let Some(mut report) = self.spending.lock().report() else { return Ok(()) };
         report.last_message = report.last_message.map(|text| self.worker.secrets.redact(&text));
+        if let Some(budget) = self.journal.context.policy.budget
+            && !report.tokens_metered
+        {
+            report.charged = report.charged.min(budget.0 * MAX_BELIEVED_BUDGETS);
+        }
         if self.recorded.as_ref() != Some(&report) {
             self.journal.context.ledger.record_report(self.journal.claim()?, &report)?;
             self.recorded = Some(report);

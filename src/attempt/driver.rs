@@ -316,8 +316,12 @@ impl<'a> Attempt<'a> {
         self.evidence.turn = Some(turn);
         if let Decision::End(Ruling { trouble: Some(trouble), grade, .. }) = outcome::decide(&self.evidence) {
             // The attempt keeps its slot to the end, so that the batch learns of the trouble before it starts an agent.
+            let reason = grade.reason.unwrap_or_default();
             if !matches!(trouble, Trouble::Outage | Trouble::ThisMachine) {
-                self.journal.warn(EventKind::Warning, &grade.reason.unwrap_or_default())?;
+                self.journal.warn(EventKind::Warning, &reason)?;
+            }
+            if trouble == Trouble::Refused {
+                self.context.tell_scheduler(AttemptEvent::ProviderRefused(self.journal.attempt.clone(), reason));
             }
         } else if !self.evidence.has_rounds_left() {
             self.context.tell_scheduler(AttemptEvent::SlotFreed(self.journal.attempt.clone()));

@@ -10,6 +10,9 @@ pub enum AttemptEvent {
     SlotFreed(AttemptId),
     /// The attempt's model has answered for the first time in this turn.
     ModelAnswered(AttemptId),
+    /// The attempt's provider will refuse its whole variant, for this reason. Its trial may be due for a retry before
+    /// the attempt has ended.
+    ProviderRefused(AttemptId, String),
     /// labctl has begun to do nothing but wait on this worker, which has a slot: for its services or for its agent.
     WaitBegan(WorkerId),
     WaitEnded(WorkerId),

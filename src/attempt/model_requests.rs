@@ -159,7 +159,7 @@ impl ModelRequests {
         {
             return false;
         }
-        if Api::of_route(&request.path).is_some() {
+        if request.api.is_some() || Api::of_route(&request.path).is_some() {
             return true;
         }
         // With an API that labctl does not know, any route may be the model's, unless the provider lacks or forbids it.
@@ -193,7 +193,7 @@ impl ModelRequests {
 
     fn add_failure(&mut self, began: Timestamp, ended: Timestamp, request: &MeteredRequest) {
         let status = status_of(request);
-        self.asked.add_failure(asked_by(request), request.is_streamed);
+        self.asked.add_failure(asked_by(request));
         let began = self.failing.as_ref().map_or(began, |streak| streak.began);
         self.failing = Some(FailureStreak { began, last_failure: ended, last_read: AwakeInstant::now() });
         self.traffic.failures.retain(|earlier| *earlier != status);
@@ -221,7 +221,9 @@ impl ModelRequests {
 }
 
 fn asked_by(request: &MeteredRequest) -> Asked {
-    Asked { route: request.path.clone(), model: request.model.clone() }
+    // Codex has its conversation shortened at a route of its own, which takes no small request.
+    let route = request.path.strip_suffix("/compact").unwrap_or(&request.path);
+    Asked { route: route.into(), model: request.model.clone(), is_streamed: request.is_streamed }
 }
 
 /// The time between two moments, less any that was slept, which is not counted as the agent's time in the first place.

@@ -85,3 +85,12 @@ fn the_gateways_own_refusals_are_no_evidence_against_the_provider() {
         traffic(&(metered(1, "end", overloaded) + &metered(2, "end", json!({"status": 402, "refusal": "budget"}))));
     assert_eq!((seen.failures, seen.requests, seen.stream_error.as_deref()), (vec![529], 1, Some("overloaded_error")));
 }
+
+#[test]
+fn an_outage_while_codex_has_its_conversation_shortened_is_seen() {
+    let line = |second, status: u16, route| {
+        metered(second, "end", json!({"status": status, "ending": "complete", "api": "responses"}))
+            .replace("/v1/messages", route)
+    };
+    assert_eq!(traffic(&(line(1, 200, "/responses") + &line(2, 503, "/responses/compact"))).failures, [503]);
+}

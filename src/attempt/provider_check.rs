@@ -33,10 +33,17 @@ pub struct ProviderCheck<'a> {
 }
 
 impl ProviderCheck<'_> {
-    /// Starts a gateway, sends the request from it, and removes it. An `Err` says nothing of the provider.
-    pub fn run(&self, runtime: &dyn Runtime, observer: &dyn Observer, cancel: &Cancel) -> Result<Diagnosis> {
+    /// Starts the worker `id`, sends the request from its gateway, and removes it.
+    ///
+    /// An `Err` says nothing of the provider.
+    pub fn run(
+        &self,
+        runtime: &dyn Runtime,
+        id: &WorkerId,
+        observer: &dyn Observer,
+        cancel: &Cancel,
+    ) -> Result<Diagnosis> {
         let stack = self.stack.with_gateway_only(self.provider.clone());
-        let id = WorkerId::generate();
         let project = stack.render(&WorkerIdentity { id: id.clone(), index: 1 })?;
         runtime.accepts(&project)?;
         let versions = runtime.probe()?.versions;
@@ -53,17 +60,17 @@ impl ProviderCheck<'_> {
         };
         let start_and_ask = || {
             if let Some(hosts) = runtime.placement() {
-                hosts.place(&id, options.when_full)?;
+                hosts.place(id, options.when_full)?;
             }
-            runtime::start(runtime, &id, &WorkerSpec { pins: &pins, ..unpinned }, &options)?;
-            let worker = runtime.worker(&id);
+            runtime::start(runtime, id, &WorkerSpec { pins: &pins, ..unpinned }, &options)?;
+            let worker = runtime.worker(id);
             self.ask(
                 &Prober { worker: &*worker, stack: &stack, provider: self.provider, secrets: &project.secrets },
                 cancel,
             )
         };
         let diagnosis = start_and_ask();
-        runtime.down(&id)?;
+        runtime.down(id)?;
         diagnosis
     }
 
@@ -72,7 +79,7 @@ impl ProviderCheck<'_> {
         for route in self.routes() {
             let route = route.replace('*', self.model.unwrap_or("labctl-probe"));
             let model = self.model.map(str::to_owned);
-            let target = ProbeTarget { route, is_model_certain: model.is_some(), model, is_streamed: true };
+            let target = ProbeTarget { route, is_sound: model.is_some(), model, is_streamed: true };
             let probe = prober.send(&target, cancel)?;
             let diagnosis = self.diagnose(&target.route, &probe);
             if !matches!(probe.request.status, Some(404 | 405)) {

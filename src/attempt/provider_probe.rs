@@ -25,8 +25,8 @@ const EXTRA_TIME: Duration = Duration::from_secs(45);
 pub struct ProbeTarget {
     pub route: String,
     pub model: Option<String>,
-    /// Whether the provider is known to have that model, or the operator has named it.
-    pub is_model_certain: bool,
+    /// Whether a working provider is known to take such a request.
+    pub is_sound: bool,
     /// An error that comes inside a stream may not come otherwise.
     pub is_streamed: bool,
 }
@@ -65,7 +65,7 @@ impl Prober<'_> {
         let timeout = Span(self.provider.stall_timeout.0 / 2 + EXTRA_TIME);
         let output = command.cancel_on(cancel).timeout(timeout).capture()?.required_to(ACTION)?;
         // A subscription's token may be refused for not coming from its own CLI.
-        let is_well_formed = target.is_model_certain && Api::of_route(&target.route).is_some() && !is_subscription;
+        let is_well_formed = target.is_sound && Api::of_route(&target.route).is_some() && !is_subscription;
         Ok(SentProbe { request: serde_json::from_str(&self.secrets.redact(&output)).doing(ACTION)?, is_well_formed })
     }
 }
@@ -78,11 +78,16 @@ impl SentProbe {
         let has_stalled =
             request.ending == Some(RequestEnding::Abandoned) && request.error.is_none() && !request.is_finished;
         let is_unanswered = has_stalled || request.ending == Some(RequestEnding::NoConnection);
+        let message = match &request.error {
+            Some(error) => error.message.chars().take(300).collect(),
+            None if request.ending == Some(RequestEnding::Lost) => "the connection broke".into(),
+            None => String::new(),
+        };
         ProbeAnswer {
             status: (!is_unanswered).then(|| request_status::status_of(request)),
             retry_after: seconds_to_wait(request.quota_resets_at, request.retry_after),
             is_out_of_credit: request_status::is_out_of_credit(request),
-            message: request.error.as_ref().map(|error| error.message.chars().take(300).collect()).unwrap_or_default(),
+            message,
             is_well_formed: self.is_well_formed,
         }
     }

@@ -21,13 +21,20 @@ pub fn save(journal: &Journal, condition: &Condition, worker: &Worker) -> Result
     if !requests.is_empty() {
         ledger.record_requests(journal.claim()?, &requests)?;
     }
-    let (metered, Some(totals)) = gateway_log::metered_requests(&logs) else { return Ok(()) };
+    if !condition.is_metered() {
+        return Ok(());
+    }
+    let (metered, totals) = gateway_log::metered_requests(&logs);
     ledger.record_model_requests(journal.claim()?, &metered)?;
 
     let has_prices = condition.is_priced();
     let format = condition.agent.definition().map(|definition| definition.format).unwrap_or_default();
     let recorded = ledger.report(&journal.attempt)?.unwrap_or(AgentReport { format, ..AgentReport::default() });
-    let mut report = recorded.with_meter(&totals, has_prices);
+    let totals = totals.filter(|totals| !recorded.is_later_than(totals));
+    let mut report = match &totals {
+        Some(totals) => recorded.with_meter(totals, has_prices),
+        None => recorded,
+    };
     if worker.setup.stack.additions.meter.records_steps {
         // The work is saved even when the batch is being stopped, and so are these.
         match model_steps::copy_new(journal, worker, &Cancel::default()) {
@@ -38,7 +45,7 @@ pub fn save(journal: &Journal, condition: &Condition, worker: &Worker) -> Result
     ledger.record_report(journal.claim()?, &report)?;
     // The work is saved after every round.
     let earlier = ledger.events_of_attempt(&journal.attempt)?;
-    for warning in report.warnings(&totals, has_prices) {
+    for warning in report.warnings(&totals.unwrap_or_default(), has_prices) {
         if !earlier.iter().any(|event| event.text == warning) {
             journal.warn(EventKind::Warning, &warning)?;
         }

@@ -196,7 +196,7 @@ impl Turn<'_> {
         if matches!(finished.exit, Exit::Status(_)) {
             supervisor.poll(&worker.cancel);
         }
-        // This records the agent's own final figures. The gateway's are recorded when the work is saved.
+        // This records the agent's own final figures. The gateway's follow once its log has been read to the end.
         context.when_there_is_room(|| supervisor.record_report())?;
         let halt = match finished.exit {
             Exit::Cancelled => monitor.halt(),
@@ -248,6 +248,8 @@ impl Turn<'_> {
             traffic.was_cut_off = was_cut_off_by_provider;
             evidence.model = Some(traffic);
             session.spending.lock().set_metered(provider.totals());
+            let mut supervisor = AgentSupervisor::new(journal, condition, worker, &session.spending);
+            context.when_there_is_room(|| supervisor.record_report())?;
         } else if evidence.status == Some(NOT_FOUND_STATUS) && terms.round == 1 {
             evidence.missing_program = missing_program(condition, worker)?;
         }

@@ -252,16 +252,21 @@ impl Admission {
         let false_starts =
             if trouble == Trouble::AgentNeverStarted { self.conditions[condition].false_starts + 1 } else { 0 };
         self.set_false_starts(condition, false_starts);
-        let dependencies = self.conditions[condition].dependencies.clone();
-        let reason = if trouble == Trouble::Refused {
-            self.with_variant(&dependencies, reason)
+        if trouble == Trouble::Refused {
+            self.stop_variant(condition, reason)
         } else if trouble == Trouble::NoConnection && is_out_of_reach {
-            self.with_variant(&dependencies, &format!("{reason}; it has never been reached, so {REACH_REMEDY}"))
+            self.stop_variant(condition, &format!("{reason}; it has never been reached, so {REACH_REMEDY}"))
         } else if false_starts >= MAX_FALSE_STARTS {
-            self.with_variant(&dependencies, &format!("{MAX_FALSE_STARTS} times in a row, {reason}"))
+            self.stop_variant(condition, &format!("{MAX_FALSE_STARTS} times in a row, {reason}"))
         } else {
-            return None;
-        };
+            None
+        }
+    }
+
+    /// Stops all the conditions of this one's variant. Returns `None` if they were stopped already.
+    pub fn stop_variant(&mut self, condition: usize, reason: &str) -> Option<ConditionStop> {
+        let dependencies = self.conditions[condition].dependencies.clone();
+        let reason = self.with_variant(&dependencies, reason);
         self.stop_conditions(&reason, |other| other.name.variant == dependencies.name.variant)
     }
 

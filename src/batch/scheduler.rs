@@ -28,6 +28,9 @@ use std::collections::{HashMap, HashSet};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
+const STOPPED_VARIANT_HINT: &str = "once that is mended, `labctl resume` runs the trials that are left; a change to \
+                                    the lab's files, the agent's command or the model needs a new batch";
+
 /// The longest that the loop waits for a message before it looks at the batch again.
 const TICK_INTERVAL: Duration = Duration::from_millis(200);
 /// How often the loop looks for attempts and workers that have been abandoned.
@@ -428,6 +431,13 @@ impl<'a> Scheduler<'a> {
                     self.admission.model_answered(*condition);
                 }
             }
+            AttemptEvent::ProviderRefused(attempt, reason) => {
+                if let Some(&condition) = self.running.get(&attempt)
+                    && let Some(stop) = self.admission.stop_variant(condition, &reason)
+                {
+                    self.report_stop(&stop, STOPPED_VARIANT_HINT);
+                }
+            }
             AttemptEvent::WaitBegan(worker) => self.waits.begin(worker, now),
             AttemptEvent::WaitEnded(worker) => self.waits.end(&worker, now),
             AttemptEvent::AwaitsHost(worker) => {
@@ -469,9 +479,7 @@ impl<'a> Scheduler<'a> {
             let _ = self.context.ledger.pause_until(&self.context.batch, Time::now() + *wait);
         }
         if let Some(stop) = self.admission.attempt_ended(condition, end, now, Time::now()) {
-            let hint = "once that is mended, `labctl resume` runs the trials that are left; a change to the lab's \
-                        files, the agent's command or the model needs a new batch";
-            self.report_stop(&stop, hint);
+            self.report_stop(&stop, STOPPED_VARIANT_HINT);
         }
     }
 

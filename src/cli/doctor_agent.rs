@@ -6,7 +6,7 @@ use crate::agent::Agent;
 use crate::attempt::ProviderCheck;
 use crate::batch::BatchDraft;
 use crate::diagnostic::{ErrorContext, ErrorKind, Result};
-use crate::model::{LabId, RuntimeKind};
+use crate::model::{LabId, RuntimeKind, WorkerId};
 use crate::runtime::{Diagnosis, OwningLab, Severity};
 
 /// Checks the agent that the draft's one variant names. An `Err` is a mistake in its name or its file, or Ctrl-C.
@@ -24,10 +24,14 @@ pub fn check(invocation: &Invocation, draft: &BatchDraft, runtime: Option<Runtim
     };
     let stack = &draft.conditions[0].setup.stack;
     let check = ProviderCheck { stack, provider: &provider, format: definition.format, model: agent.model() };
-    // The gateway belongs to a temporary lab, so that `doctor` writes nothing into this one.
+    // The worker is in no ledger, so that `doctor` writes nothing into the lab. If labctl is killed, it is an orphan.
     let folder = tempfile::tempdir().doing("create a temporary folder")?;
-    let owner = OwningLab { id: LabId::generate(), root: folder.path().into(), workers: folder.path().join("workers") };
-    match invocation.with_progress(|observer, cancel| check.run(&*new_runtime(runtime, owner), observer, cancel)) {
+    let worker = WorkerId::generate();
+    std::fs::create_dir(folder.path().join(worker.as_ref())).doing("create a temporary folder")?;
+    let owner = OwningLab { id: LabId::generate(), root: invocation.lab.root().into(), workers: folder.path().into() };
+    match invocation
+        .with_progress(|observer, cancel| check.run(&*new_runtime(runtime, owner), &worker, observer, cancel))
+    {
         Err(error) if error.kind() != ErrorKind::Interrupted => {
             Ok(Diagnosis::from_error("model", Severity::Problem, &error))
         }

@@ -26,7 +26,8 @@ pub struct AgentReport {
     pub reported: ReportedUsage,
     /// The last thing that the agent said, cut short if it is long.
     pub last_message: Option<String>,
-    /// The dollars that count towards the batch's budget. They never come from a cost that the agent has printed.
+    /// The dollars that count towards the batch's budget. Except in a row from format 1 of the ledger, they never come
+    /// from a cost that the agent has printed.
     #[serde(skip)]
     pub charged: f64,
 }
@@ -80,6 +81,13 @@ impl AgentReport {
         }
     }
 
+    /// Whether `totals` are from an earlier moment than this report. The end of a gateway's log can lack the model's
+    /// lines, if the agent has flooded it with others.
+    pub fn is_later_than(&self, totals: &MeterTotals) -> bool {
+        let has_more_tokens = self.tokens.is_some_and(|tokens| tokens.total() > totals.tokens.summed().total());
+        self.tokens_metered && (has_more_tokens || self.charged > totals.charged)
+    }
+
     /// What the operator should know about these figures. `totals` are those that the report was made with.
     pub fn warnings(&self, totals: &MeterTotals, has_prices: bool) -> Vec<String> {
         let mut warnings = Vec::new();
@@ -101,6 +109,10 @@ impl AgentReport {
         if totals.uncounted > 0 && totals.counted > 0 {
             let answers = counted(totals.uncounted as usize, "answer");
             warnings.push(format!("the tokens and the cost leave out {answers} for which the provider gave no usage"));
+        }
+        if totals.unknown_posts > 0 && has_prices {
+            let requests = counted(totals.unknown_posts as usize, "request");
+            warnings.push(format!("the meter leaves out {requests} to routes of no API that labctl knows"));
         }
         if let (true, Some(model)) = (has_prices, &totals.unpriced_model) {
             warnings.push(format!("the cost is not metered, since prices.yaml lacks `{}`", model.escape_debug()));
@@ -137,6 +149,13 @@ mod tests {
 
         let close = metered(11_000, 1.1e9);
         assert_eq!(own.with_meter(&close, true).warnings(&close, true), [""; 0]);
+    }
+
+    #[test]
+    fn earlier_totals_are_told_from_later_ones() {
+        let report = AgentReport::default().with_meter(&metered(500, 2.0), true);
+        let totals = [metered(100, 2.0), metered(500, 1.0), metered(500, 2.0), metered(900, 3.0)];
+        assert_eq!(totals.map(|totals| report.is_later_than(&totals)), [true, true, false, false]);
     }
 
     #[test]

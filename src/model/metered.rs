@@ -65,9 +65,9 @@ pub enum RequestEnding {
     Complete,
     /// The caller gave up first.
     Abandoned,
-    /// The provider's connection broke in the middle of the answer.
+    /// The connection broke before the answer was whole.
     Lost,
-    /// No answer began, and [`MeteredRequest::fault`] says why.
+    /// No connection was made, and [`MeteredRequest::fault`] says why.
     NoConnection,
 }
 
@@ -119,7 +119,7 @@ pub struct MeterTotals {
     pub tool_calls: u32,
     /// How many requests gave a count of tokens.
     pub counted: u32,
-    /// How many answers gave none.
+    /// How many gave none, although the provider did not fail them.
     pub uncounted: u32,
     /// How many POSTs were accepted on routes of no known API.
     pub unknown_posts: u32,

@@ -29,7 +29,9 @@ pub fn status_of(request: &MeteredRequest) -> u16 {
     if request.ending == Some(RequestEnding::NoConnection) {
         return NO_CONNECTION;
     }
-    let Some(status) = request.status else { return UNANSWERED };
+    let Some(status) = request.status else {
+        return if request.ending == Some(RequestEnding::Lost) { UNKNOWN_FAILURE } else { UNANSWERED };
+    };
     let coded = request.error.as_ref().map(|error| error.codes.iter().find_map(|code| status_of_code(code)));
     if !(200..300).contains(&status) {
         // Gemini answers a bad key with 400.
@@ -95,6 +97,7 @@ mod tests {
             (failed(400, &["API_KEY_INVALID", "400"]), 401),
             (json!({"ending": "no-connection"}), 502),
             (json!({"ending": "abandoned"}), 499),
+            (json!({"ending": "lost"}), 500),
             (json!({"status": 200}), 499),
             (json!({"status": 200, "ending": "abandoned", "silent_seconds": 2}), 200),
             (json!({"status": 200, "ending": "abandoned", "silent_seconds": 20}), 499),

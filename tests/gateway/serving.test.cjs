@@ -3,6 +3,7 @@
 
 const assert = require("node:assert/strict");
 const { once } = require("node:events");
+const net = require("node:net");
 const { test } = require("node:test");
 const { answererOf } = require("../../fixtures/outside/answers.js");
 const { KEY, startBoth, streamOf, waitFor } = require("./support.cjs");
@@ -76,10 +77,37 @@ test("an agent that leaves before the usage comes is charged an estimate", async
   const { open, ask, log } = await startBoth(t, answer, { prices: [priced("*", 1000)], budget: 1 });
   const response = await open("/responses", { input: "a".repeat(4000) });
   await once(response, "data");
-  assert.equal((await ask("/responses")).status, 402, "while it is under way");
   response.destroy();
-  await waitFor(() => log.length === 2);
-  assert.deepEqual([log[1].ending, log[1].tokens, log[1].totals.cost, log[1].totals.charged], ["abandoned", null, 0, 1.003]);
+  await waitFor(() => log.length === 1);
+  assert.deepEqual([log[0].ending, log[0].tokens, log[0].totals.cost, log[0].totals.charged], ["abandoned", null, 0, 1.003]);
+  assert.equal((await ask("/responses")).status, 402);
+});
+
+test("an answer that gives no usage is charged and is not taken for free, unless the provider failed it", async (t) => {
+  const { start, failure } = scripted("/responses");
+  const overload = scripted("/messages");
+  for (const [path, body, charged, uncounted] of [
+    ["/responses", "cb({})", 1.003, 1],
+    ["/responses", JSON.stringify({ status: "queued", usage: null }), 1.003, 1],
+    ["/responses", streamOf([...start, failure("server_error")]), 1.003, 1],
+    ["/messages", streamOf([overload.start[0], overload.failure("overloaded_error")]), 0, 0],
+  ]) {
+    const { ask } = await startBoth(t, (response) => response.end(body), { prices: [priced("*", 1000)] });
+    const { totals } = (await ask(path, { input: "a".repeat(4000) })).logged;
+    assert.deepEqual([totals.charged, totals.uncounted], [charged, uncounted], body);
+  }
+});
+
+test("an agent can make the provider seem out of reach neither by a dropped request nor by pipelining", async (t) => {
+  const { ask, port, received } = await startBoth(t, (response, { body }) => body.includes("drop") && response.destroy());
+  const { status, logged } = await ask("/v1/messages", { drop: true });
+  assert.deepEqual([status, logged.ending, logged.fault], [502, "lost", null]);
+
+  const socket = net.connect(port, "127.0.0.1").on("error", () => {});
+  socket.resume().write("POST /v1/messages HTTP/1.1\r\nhost: a\r\ncontent-length: 2\r\n\r\n{}".repeat(50));
+  await waitFor(() => socket.destroyed);
+  await ask("/v1/messages", { drop: true });
+  assert.ok(received.length <= 3, `${received.length} requests were passed on`);
 });
 
 test("errors inside a stream and broken connections are logged, and reach the agent as they came", async (t) => {

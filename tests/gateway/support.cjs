@@ -77,7 +77,7 @@ async function startGateway(t, url, settings = {}, environment = {}) {
   }
 
   const steps = () => fs.readFileSync(STEPS_FILE, "utf8").trim().split("\n").map(JSON.parse);
-  return { open, ask, log, steps };
+  return { open, ask, log, steps, port };
 }
 
 /** Starts a plain HTTP provider at /base, and a gateway for it. */

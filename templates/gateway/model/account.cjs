@@ -13,6 +13,9 @@ const KINDS = /** @type {(keyof Tokens)[]} */ (Object.keys(NO_TOKENS));
 /** The usual length of a token, from which a count is estimated where the provider gave none. */
 const BYTES_PER_TOKEN = 4;
 
+/** An agent that gives a request up after so long a silence may have met a stall. The ruling has the same figure. */
+const MIN_STALL_SECONDS = 10;
+
 /** Adding fractions of a dollar leaves errors of about this size, which must not buy another request. */
 const ROUNDING = 1e-9;
 
@@ -27,7 +30,7 @@ const totals = {
   tool_calls: 0,
   /** How many requests gave a count of tokens. */
   counted: 0,
-  /** How many answers gave no count. */
+  /** How many gave no count, although the provider did not fail them. */
   uncounted: 0,
   /** How many POSTs were accepted on routes of no known API. */
   unknown_posts: 0,
@@ -58,30 +61,46 @@ function dollars(tokens, price) {
 }
 
 /**
- * The tokens that the budget counts. An agent that cuts off its answers before their usage would otherwise pay nothing.
+ * Whether the provider failed a request before it gave any content. An outage must not use up the agent's budget.
  * @param {Exchange} exchange
- * @returns {Tokens}
  */
-function estimatedTokens({ request, answer }) {
-  if (answer.hasFinalUsage || answer.error !== null || answer.length === 0) return answer.tokens ?? NO_TOKENS;
-  const known = answer.tokens ?? { ...NO_TOKENS, input: Math.ceil(request.body.length / BYTES_PER_TOKEN) };
-  return { ...known, output: Math.max(known.output, Math.ceil(answer.length / BYTES_PER_TOKEN)) };
+function gaveNothing(exchange) {
+  const { answer, ending, response } = exchange;
+  if (answer.length > 0) return false;
+  if (ending === "abandoned") return exchange.silentSeconds() >= MIN_STALL_SECONDS || (response !== null && !exchange.isAccepted());
+  return ending !== "complete" || answer.error !== null || !exchange.isAccepted();
 }
 
 /**
- * What the budget counts. A model with no price is charged as the dearest that has one.
+ * The tokens that the budget counts for an exchange that has ended. Without the estimates, an agent that cuts off its
+ * answers, or asks for them in a form that the gateway cannot read, would pay nothing.
  * @param {Exchange} exchange
+ * @returns {Tokens}
  */
-function chargeFor(exchange) {
-  const tokens = estimatedTokens(exchange);
+function chargedTokens(exchange) {
+  const { request, answer } = exchange;
+  if (answer.hasFinalUsage) return answer.tokens ?? NO_TOKENS;
+  if (gaveNothing(exchange)) return NO_TOKENS;
+  const known = answer.tokens ?? { ...NO_TOKENS, input: Math.ceil(request.body.length / BYTES_PER_TOKEN) };
+  const written = exchange.events > 0 ? answer.length : exchange.bytes;
+  return { ...known, output: Math.max(known.output, Math.ceil(written / BYTES_PER_TOKEN)) };
+}
+
+/**
+ * What the budget counts for `tokens`. A model with no price is charged as the dearest that has one.
+ * @param {Exchange} exchange
+ * @param {Tokens} tokens
+ */
+function chargeFor(exchange, tokens) {
   const price = priceOf(exchange);
   return price ? dollars(tokens, price) : Math.max(0, ...prices.map((entry) => dollars(tokens, entry.price)));
 }
 
-/** Whether the budget is spent, counting what the requests under way have used so far. */
+/** Whether the budget is spent, counting the usage that the requests under way have given so far. */
 function isSpent() {
   if (budget === null) return false;
-  return [...underWay].reduce((sum, exchange) => sum + chargeFor(exchange), totals.charged) >= budget - ROUNDING;
+  const charges = [...underWay].map((exchange) => chargeFor(exchange, exchange.answer.tokens ?? NO_TOKENS));
+  return charges.reduce((sum, charge) => sum + charge, totals.charged) >= budget - ROUNDING;
 }
 
 /** @param {Exchange} exchange */
@@ -102,13 +121,13 @@ function close(exchange) {
     if (isAnswered && request.method === "POST" && !/count_?tokens$/i.test(request.path)) totals.unknown_posts += 1;
     return null;
   }
-  totals.charged += chargeFor(exchange);
+  totals.charged += chargeFor(exchange, chargedTokens(exchange));
   if (isAnswered) {
     totals.answers += 1;
     totals.tool_calls += answer.entries().filter((entry) => entry.kind === "tool").length;
   }
   if (answer.tokens === null) {
-    if (isAnswered) totals.uncounted += 1;
+    if (!gaveNothing(exchange)) totals.uncounted += 1;
     return null;
   }
   totals.counted += 1;

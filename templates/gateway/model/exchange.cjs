@@ -18,8 +18,8 @@ const settings = require("./settings.cjs");
  */
 
 /**
- * How an exchange ended: with the whole answer, with the receiver giving up, with the connection lost in the middle
- * of the answer, or with no answer at all.
+ * How an exchange ended: with the whole answer, with the receiver giving up, with the connection lost before the
+ * answer was whole, or with no connection made.
  * @typedef {"complete" | "abandoned" | "lost" | "no-connection"} Ending
  */
 
@@ -37,6 +37,10 @@ class Exchange {
   ending = null;
   /** @type {ReturnType<typeof describeFault> | null} */
   fault = null;
+  /** How many bytes the answer's body has had, and how many JSON events were found in them. */
+  bytes = 0;
+  events = 0;
+  #isConnected = false;
   /** @type {number | null} */
   #firstByte = null;
   #started = performance.now();
@@ -61,6 +65,7 @@ class Exchange {
   /** Returns when the exchange has ended, in whatever way. */
   async run() {
     const events = new EventReader((event) => {
+      this.events += 1;
       if (event.error) this.answer.fail(event.error);
       else this.request.api?.readEvent(this.answer, event);
     });
@@ -73,6 +78,7 @@ class Exchange {
       for await (const bytes of response) {
         this.#heard();
         this.#firstByte ??= performance.now();
+        this.bytes += bytes.length;
         // The meter comes first, so that a budget has counted whatever the agent has seen.
         if (this.request.api !== null || !this.isAccepted()) events.write(bytes);
         await this.receiver.onBytes(bytes);
@@ -83,7 +89,7 @@ class Exchange {
     } catch (error) {
       if (this.#abandon.signal.aborted) {
         this.ending = "abandoned";
-      } else if (this.response !== null) {
+      } else if (mayBeAgentsDoing(error, this.#isConnected)) {
         this.ending = "lost";
       } else {
         this.ending = "no-connection";
@@ -104,6 +110,11 @@ class Exchange {
     return Math.floor((this.response?.statusCode ?? 0) / 100) === 2;
   }
 
+  /** For how long the provider has sent nothing that was awaited. */
+  silentSeconds() {
+    return this.#silentSince === null ? 0 : (performance.now() - this.#silentSince) / 1000;
+  }
+
   /** What is known of the exchange so far, as the log has it. */
   summary() {
     const { request, answer, response } = this;
@@ -118,7 +129,7 @@ class Exchange {
       started_at: this.startedAt.toISOString(),
       first_byte_seconds: this.#firstByte === null ? null : seconds(this.#firstByte - this.#started),
       seconds: seconds(now - this.#started),
-      silent_seconds: seconds(now - (this.#silentSince ?? now)),
+      silent_seconds: seconds(this.silentSeconds() * 1000),
       retry_after: wholeNumber(response?.headers["retry-after"]) ?? wholeNumber(`${answer.error?.retry_after}`),
       quota_resets_at: wholeNumber(response?.headers["anthropic-ratelimit-unified-reset"]),
       error: answer.error && {
@@ -135,6 +146,7 @@ class Exchange {
     const { method, target, body } = this.request;
     const { signal } = this.#abandon;
     const socket = await connect(signal);
+    this.#isConnected = true;
     const { path, headers: addressHeaders } = address(target);
     const headers = {
       ...this.request.headers,
@@ -172,6 +184,16 @@ class Exchange {
     if (this.#isStalled) this.receiver.onResume();
     this.#isStalled = false;
   }
+}
+
+/**
+ * Whether an agent's requests could have brought an error about. A provider may drop the connection of a request that
+ * it does not like, and a flood may use up the gateway's own files or memory.
+ * @param {any} error
+ * @param {boolean} wasConnected
+ */
+function mayBeAgentsDoing(error, wasConnected) {
+  return (wasConnected && !(error instanceof ProxyRefusal)) || ["EMFILE", "ENFILE", "ENOBUFS", "ENOMEM"].includes(error?.code);
 }
 
 /** @param {string | string[] | undefined} text */

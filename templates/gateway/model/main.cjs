@@ -20,7 +20,7 @@ const { ADDRESS, CLIENT = "all", MODEL_PORT = "8080", CLOSED_PROXY_PORT, READY_F
 /** The same as the largest that Anthropic takes. A body is held whole, since its model must be read from it. */
 const MAX_BODY_BYTES = 32 << 20;
 
-/** More would let an agent use up the gateway's files, and so fake a provider that cannot be reached. */
+/** The most requests that can be under way at once, since each has a connection of its own. */
 const MAX_CONNECTIONS = 256;
 
 /** How long the usage is still awaited after the agent has left an answer that the model had finished. */
@@ -40,8 +40,11 @@ const REFUSALS = {
  * @param {http.ServerResponse} response
  */
 async function serve(incoming, response) {
+  // Only a request that is sent before the last one has been answered has no socket. It would get past MAX_CONNECTIONS.
+  if (response.socket === null) return void incoming.socket.destroy();
   const request = new ModelRequest(incoming.method ?? "", incoming.url ?? "", incoming.headers);
   const body = await readBody(incoming);
+  if (response.destroyed) return;
   if (!request.isAllowed()) return refuse(request, response, "route");
   if (body === null) return refuse(request, response, "size");
   request.setBody(body);
@@ -90,8 +93,9 @@ async function passOn(request, response) {
   if (request.api !== null) steps?.recordAnswer(exchange, cost);
   log("end", request, { ...exchange.summary(), cost });
 
-  if (exchange.fault !== null) {
-    sendError(response, { status: 502, code: "api_error", message: `No connection to the provider: ${exchange.fault.detail}.` });
+  if (!response.headersSent) {
+    const message = `No connection to the provider: ${exchange.fault?.detail ?? "it was lost"}.`;
+    sendError(response, { status: 502, code: "api_error", message });
   } else if (exchange.ending === "complete") {
     response.end();
   } else {
