@@ -7,7 +7,7 @@ use super::model_api::Api;
 use super::provider_probe::{ProbeTarget, Prober, SentProbe};
 use crate::diagnostic::Result;
 use crate::model::{Cancel, MeteredRequest, Observer, Span, TranscriptFormat, WorkerId};
-use crate::outcome::{ModelTraffic, REACH_REMEDY, request_status};
+use crate::outcome::{ModelTraffic, ProbeAnswer, REACH_REMEDY, request_status};
 use crate::runtime::{self, Diagnosis, LaunchOptions, Runtime, WhenFull, WorkerSpec};
 use crate::stack::{ModelProvider, Stack, WorkerIdentity};
 
@@ -128,20 +128,19 @@ impl ProviderCheck<'_> {
             key_variable,
             failures: vec![status],
             connection_fault,
-            probe: Some(answer.clone()),
+            probe: Some(ProbeAnswer { message: String::new(), ..answer.clone() }),
             ..ModelTraffic::default()
         };
         let problem =
             if answer.status.is_none() && traffic.connection_fault.is_none() { None } else { traffic.problem() };
         let problem = problem.unwrap_or_else(|| format!("{url} stalled before its answer was whole"));
-        match problem.split_once("; ") {
-            Some((found, remedy)) => Diagnosis::ok(CHECK, found).into_problem(remedy),
-            None if answer.is_out_of_credit => {
-                Diagnosis::ok(CHECK, problem).into_problem("add credit, or set another key")
-            }
-            None if answer.status.is_none() => Diagnosis::ok(CHECK, problem).into_problem(REACH_REMEDY),
-            None => Diagnosis::ok(CHECK, problem).into_problem("try again later"),
-        }
+        let (found, remedy) = problem.split_once("; ").unwrap_or(match answer.status {
+            _ if answer.is_out_of_credit => (&problem, "add credit, or set another key"),
+            None => (&problem, REACH_REMEDY),
+            Some(_) => (&problem, "try again later"),
+        });
+        let detail = if answer.message.is_empty() { found.into() } else { format!("{found}: {}", answer.message) };
+        Diagnosis::ok(CHECK, detail).into_problem(remedy)
     }
 
     /// For a request that the provider has accepted.

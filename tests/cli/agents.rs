@@ -45,6 +45,8 @@ fn solve_with(agent: &str) -> Option<Value> {
         report["tokens"],
         json!({"input": counted["input"], "cached": counted["cached"], "output": counted["output"]})
     );
+    let searches_web = |tool: &&Value| text(tool).to_lowercase().replace('_', "").contains("websearch");
+    assert_eq!(counted["tools"].as_array().unwrap().iter().find(searches_web), None);
     assert_eq!([&report["tokens_metered"], &report["cost_metered"]], [true, false]);
 
     let steps = export_atif(&lab).remove(0)["steps"].take();
@@ -175,6 +177,21 @@ fn budgets_stop_agents_while_they_run_and_outlast_a_resume() {
     assert_contains(&lab.run("resume").exits(1, &[]).stdout, &["its budget of $6.00"]);
     assert_eq!(lab.results().len(), 2);
     assert!(lab.results().iter().all(|result| result["report"]["tokens"]["output"].as_u64() >= Some(50)));
+}
+
+#[test]
+#[ignore = "run by scripts/matrix"]
+fn claude_code_with_no_prices_has_one_budget_for_all_its_rounds() {
+    let Some(lab) = agents_lab() else { return };
+    let outside = Outside::start(&["true"; 9]);
+    // By its own prices, each round's two requests cost $0.0076.
+    lab.run(&format!("run -a fetch --rounds 9 --budget 0.018 {CLAUDE} {}", outside.model("work"))).ok();
+    let detail = last_attempt(&lab);
+    assert_eq!(
+        [&detail["cause"], &detail["report"]["tokens"]["input"]],
+        [&json!("budget"), &json!(5000)],
+        "{detail:#}"
+    );
 }
 
 #[test]

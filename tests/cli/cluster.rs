@@ -85,6 +85,7 @@ fn the_documented_role_is_enough_and_the_probe_finds_that_policies_are_not_enfor
 }
 
 #[test]
+#[ignore = "run by scripts/matrix"]
 fn a_cluster_that_cannot_isolate_workers_is_refused() {
     let lab = lab!(Kubernetes);
     lab.write("kubernetes.yaml", "");

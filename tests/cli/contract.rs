@@ -8,7 +8,7 @@ use std::fs;
 use std::path::Path;
 
 on_every_runtime!(
-    contract: workers_stay_up_until_down_saves_them,
+    workers_stay_up_until_down_saves_them,
     exec_passes_on_streams_and_status,
     a_batch_is_graded_and_recorded,
     the_agent_gets_its_prompt_starter_and_hints,
@@ -20,6 +20,13 @@ on_every_runtime!(
     services_wait_for_what_they_depend_on,
     a_services_exit_and_restart_are_recorded,
 );
+
+/// The part of the contract that is worth a Pod's slow start in every run of the tests.
+#[test]
+fn a_cluster_holds_workers_and_runs_a_batch() {
+    workers_stay_up_until_down_saves_them(&lab!(Kubernetes));
+    a_batch_is_graded_and_recorded(&lab!(Kubernetes));
+}
 
 fn workers_stay_up_until_down_saves_them(lab: &Lab) {
     assert_eq!(column(&lab.up("--workers 2"), "number"), ["1", "2"]);

@@ -246,6 +246,7 @@ fn a_grading_in_which_a_service_dies_is_repeated_whatever_its_verdict() {
 }
 
 #[test]
+#[ignore = "run by scripts/matrix"]
 fn a_load_that_stalls_is_tried_in_another_worker() {
     let lab = lab!(Process);
     lab.grade_fresh();

@@ -148,6 +148,7 @@ fn a_host_that_cannot_start_workers_is_avoided() {
 }
 
 #[test]
+#[ignore = "run by scripts/matrix"]
 fn a_batch_ends_although_held_workers_leave_it_one_slot() {
     let lab = lab!(Docker);
     let cpus: usize = docker("info --format {{.NCPU}}").ok().stdout.trim().parse().unwrap();

@@ -60,6 +60,7 @@ fn the_gateway_holds_a_budget_over_rounds_and_a_printed_cost_stops_no_batch() {
 }
 
 #[test]
+#[ignore = "run by scripts/matrix"]
 fn what_was_spent_is_recorded_although_labctl_is_killed() {
     let Some((lab, outside)) = provider_lab() else { return };
     let agent = format!("ask; ask; echo begun; {}", crate::support::HANG);

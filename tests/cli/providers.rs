@@ -141,6 +141,7 @@ fn time_spent_waiting_on_a_failing_provider_counts_towards_no_limit() {
 }
 
 #[test]
+#[ignore = "run by scripts/matrix"]
 fn a_spent_quota_or_an_agent_that_sends_nothing_delays_no_other_variant() {
     let Some((lab, outside)) = provider_lab() else { return };
     let variants = [
@@ -186,6 +187,7 @@ fn broken_checks_are_found_before_a_paid_agent_starts() {
 }
 
 #[test]
+#[ignore = "run by scripts/matrix"]
 fn an_agent_that_loses_its_model_to_a_sleep_is_run_again() {
     let Some((lab, outside)) = provider_lab() else { return };
     // Only the first attempt is released with `broken`, and it then gives up as on a cut connection.

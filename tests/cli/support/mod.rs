@@ -72,17 +72,11 @@ macro_rules! on_each {
 
 /// `on_each!` for all the runtimes.
 ///
-/// A Pod is slow to start, so Kubernetes is left to `scripts/matrix`, unless the list begins with `contract:`.
+/// A Pod is slow to start, so Kubernetes is left to `scripts/matrix`.
 macro_rules! on_every_runtime {
-    (contract: $($test:ident),* $(,)?) => {
-        on_every_runtime!(@all [] $($test),*);
-    };
     ($($test:ident),* $(,)?) => {
-        on_every_runtime!(@all [#[ignore = "run by scripts/matrix"]] $($test),*);
-    };
-    (@all [$(#[$attribute:meta])?] $($test:ident),*) => {
         on_each!(
-            [docker: Docker, bubblewrap: Bubblewrap, rootless_bubblewrap: RootlessBubblewrap, process: Process, $(#[$attribute])? kubernetes: Kubernetes],
+            [docker: Docker, bubblewrap: Bubblewrap, rootless_bubblewrap: RootlessBubblewrap, process: Process, #[ignore = "run by scripts/matrix"] kubernetes: Kubernetes],
             [$($test),*]
         );
     };
