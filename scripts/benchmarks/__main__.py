@@ -27,7 +27,7 @@ def main() -> int:
         for part in arguments.parts or USUAL:
             print(f"\n{part}", flush=True)
             known[part](bench)
-        if bench.peaks:
+        if any(bench.peaks):
             print()
             bench.target("labctl's own peak memory", max(bench.peaks), "MiB", below=30)
     return 3 if bench.missed else 0

@@ -44,12 +44,15 @@ def measure_gateway(bench: Bench, name: str, *flags: str) -> None:
             gateway = await_gateway(bench, lab, batch)
             times = json.loads(node_container(f"--network=container:{gateway}", script="bench/first-byte.cjs"))
             pids = docker("top", gateway, "-o", "pid").split()[1:]
-            peak = sum(peak_mebibytes(int(pid)) for pid in pids)
+            resident = sum(peak_mebibytes(int(pid)) for pid in pids)
         finally:
             batch.terminate()
     for size, (direct, through) in times.items():
         bench.target(f"{name}: first byte, {size} ({direct:.1f} ms direct)", through - direct, "ms", below=5)
-    bench.target(f"{name}: peak memory", peak, "MiB", below=64)
+    usage = bench.ask(lab, "show", bench.ask(lab, "results")[0]["attempt"])["usage"]
+    own = next(service["peak_memory"] for service in usage if service["service"] == "gateway") / 2**20
+    bench.target(f"{name}: the container's peak memory", own, "MiB", below=64)
+    bench.figure(f"{name}: with the programs' shared files", resident, "MiB")
 
 
 def measure(bench: Bench) -> None:

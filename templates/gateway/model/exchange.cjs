@@ -11,6 +11,7 @@ const settings = require("./settings.cjs");
 /**
  * Whoever the answer is for.
  * @typedef {object} Receiver
+ * @property {() => void} onSent The whole request is on its way.
  * @property {(response: http.IncomingMessage) => void} onHeaders
  * @property {(bytes: Buffer) => Promise<unknown> | void} onBytes No more is read until a promise that it returns is settled.
  * @property {() => void} onStall The provider has sent nothing for too long.
@@ -160,7 +161,7 @@ class Exchange {
     // An error after the answer has begun shows when its body is read.
     sent.on("error", () => {});
     signal.addEventListener("abort", () => sent.destroy());
-    sent.end(body);
+    sent.end(body, this.receiver.onSent);
     this.#awaitProvider();
     const [response] = await once(sent, "response", { signal });
     if (response.statusCode === 407) {

@@ -48,9 +48,9 @@ async function serve(incoming, response) {
   if (!request.isAllowed()) return refuse(request, response, "route");
   if (body === null) return refuse(request, response, "size");
   request.setBody(body);
-  if (request.api !== null) steps?.recordRequest(request);
   if (account.isSpent()) {
     account.totals.over_budget += 1;
+    steps?.recordRequest(request);
     return refuse(request, response, "budget");
   }
   await passOn(request, response);
@@ -77,6 +77,8 @@ async function readBody(incoming) {
 async function passOn(request, response) {
   /** @type {import("./exchange.cjs").Receiver} */
   const agent = {
+    // This is done while the provider works, so that it delays nothing.
+    onSent: () => steps?.recordRequest(request),
     onHeaders: ({ statusCode = 502, headers }) => response.writeHead(statusCode, withoutConnectionHeaders(headers)).flushHeaders(),
     onBytes: (bytes) => (response.destroyed || response.write(bytes) ? undefined : drained(response)),
     onStall: () => log("stall", request, exchange.summary()),

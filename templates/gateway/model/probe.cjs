@@ -13,7 +13,7 @@ async function probe({ path, headers, body }) {
   const request = new ModelRequest("POST", path, { "content-type": "application/json", "user-agent": "labctl", ...headers });
   request.setBody(Buffer.from(JSON.stringify(body)));
   const ignore = () => {};
-  const receiver = { onHeaders: ignore, onBytes: ignore, onResume: ignore, onStall: () => exchange.abandon() };
+  const receiver = { onSent: ignore, onHeaders: ignore, onBytes: ignore, onResume: ignore, onStall: () => exchange.abandon() };
   // It asks for a few tokens only, so it has less reason to be slow than the agent's requests.
   /** @type {Exchange} */
   const exchange = new Exchange(request, receiver, stallSeconds / 2);

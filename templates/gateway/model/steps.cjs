@@ -20,7 +20,7 @@ const written = new Set();
 let fileBytes = 0;
 
 /**
- * Writes what a request says that no earlier one did.
+ * Writes what a request says that no earlier one did. A second call for the same request adds nothing.
  * @param {import("./request.cjs").ModelRequest} request
  */
 function recordRequest(request) {
@@ -47,6 +47,8 @@ function recordRequest(request) {
  */
 function recordAnswer(exchange, cost) {
   const { request, answer, response, fault, ending } = exchange;
+  // A request that could not be sent has not been written yet.
+  recordRequest(request);
   const entries = answer.entries();
   if (fault !== null) {
     entries.push({ kind: "error", text: `no connection to the provider: ${fault.detail}` });
