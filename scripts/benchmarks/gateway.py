@@ -39,7 +39,8 @@ def measure_gateway(bench: Bench, name: str, *flags: str) -> None:
     url = f"--base-url=http://host.docker.internal:{PORT}/work"
     command = [str(bench.program), "run", "-afetch", "--runtime=docker", "--agent=waits", "--prices=1,1,1", url, *flags]
     environment = os.environ | {"TOKEN": KEY}
-    with subprocess.Popen(command, cwd=lab, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as batch:
+    unread = subprocess.DEVNULL
+    with subprocess.Popen(command, cwd=lab, env=environment, stdout=unread, stderr=unread) as batch:
         try:
             gateway = await_gateway(bench, lab, batch)
             times = json.loads(node_container(f"--network=container:{gateway}", script="bench/first-byte.cjs"))
