@@ -75,6 +75,12 @@ impl Ledger {
         self.read(|connection| connection.query_row(&sql, [batch], |row| row.get(0)))
     }
 
+    /// Whether any of the batch's attempts has a report.
+    pub fn has_reports(&self, batch: &BatchId) -> Result<bool> {
+        let sql = format!("SELECT EXISTS (SELECT 1 FROM {REPORTS_OF_BATCH})");
+        self.read(|connection| connection.query_row(&sql, [batch], |row| row.get(0)))
+    }
+
     /// The dollars that count towards the batch's budget.
     pub fn charged(&self, batch: &BatchId) -> Result<f64> {
         let sql = format!("SELECT total(coalesce(charged, cost)) FROM {REPORTS_OF_BATCH}");

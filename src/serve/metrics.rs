@@ -80,8 +80,12 @@ impl Metrics {
         for ResultCount { cause, count: number, .. } in ledger.count_by_verdict_and_cause(id)? {
             self.add(CAUSES, &[batch_label, ("cause", &cause.to_string())], number);
         }
-        // It sums the known costs, and scripts count on each batch having it.
-        self.add(COST, &[batch_label], ledger.spent(id)?.unwrap_or(0.0));
+        match ledger.spent(id)? {
+            Some(cost) => self.add(COST, &[batch_label], cost),
+            // Its agents have used a model, at a cost that is unknown.
+            None if ledger.has_reports(id)? => {}
+            None => self.add(COST, &[batch_label], 0.0),
+        }
         if let Some(event) = ledger.last_event(id)? {
             self.add(LAST_ACTIVITY, &[batch_label], event.at.timestamp().as_second() as f64);
         }
