@@ -8,7 +8,7 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
-/// The least time between two marks, which is so how exact the times in a transcript are.
+/// The least time between two marks, and so the precision of the times in a transcript.
 const MARK_INTERVAL_SECONDS: f64 = 0.25;
 
 /// Appends to the log. What cannot be written is kept in memory, so that a full disk does not end the agent's turn.

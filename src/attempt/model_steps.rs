@@ -2,7 +2,7 @@
 
 use super::journal::Journal;
 use super::worker::Worker;
-use crate::agent::TRAFFIC_FILE;
+use crate::agent::{self, TRAFFIC_FILE};
 use crate::diagnostic::{ErrorContext, Result};
 use crate::model::{Cancel, Span};
 use crate::runtime::Exec;
@@ -13,8 +13,8 @@ use std::io::Write;
 /// Prints the gateway's file from line `$0` on. There is none before the first request.
 const PRINT_FROM_LINE: &str = r#"[ ! -e /tmp/steps.jsonl ] || exec tail -n "+$0" /tmp/steps.jsonl"#;
 
-/// Adds the lines that the copy lacks, with secrets redacted, and returns the whole copy.
-pub fn copy_new(journal: &Journal, worker: &Worker, cancel: &Cancel) -> Result<String> {
+/// Adds the lines that the copy lacks, with secrets redacted.
+pub fn copy_new(journal: &Journal, worker: &Worker, cancel: &Cancel) -> Result<()> {
     const ACTION: &str = "copy the steps of the transcript from the gateway";
     let path = journal.folder().join(TRAFFIC_FILE);
     let mut copy = fs::read(&path).unwrap_or_default();
@@ -32,7 +32,13 @@ pub fn copy_new(journal: &Journal, worker: &Worker, cancel: &Cancel) -> Result<S
         let mut file = File::options().create(true).append(true).open(&path).doing_in_lab(ACTION)?;
         file.set_len(copy.len() as u64).and_then(|()| file.write_all(new.as_bytes())).doing_in_lab(ACTION)?;
     }
-    Ok(String::from_utf8_lossy(&copy).into_owned() + &new)
+    Ok(())
+}
+
+/// The last thing that the model said in the copy.
+pub fn last_message(journal: &Journal) -> Option<String> {
+    let copy = fs::read(journal.folder().join(TRAFFIC_FILE)).ok()?;
+    agent::last_message_in_traffic(&String::from_utf8_lossy(&copy))
 }
 
 fn keep_whole_lines(bytes: &mut Vec<u8>) {

@@ -5,7 +5,6 @@
 use super::journal::Journal;
 use super::worker::Worker;
 use super::{Condition, gateway_log, model_steps};
-use crate::agent;
 use crate::diagnostic::Result;
 use crate::ledger::EventKind;
 use crate::model::{AgentReport, Cancel};
@@ -38,7 +37,7 @@ pub fn save(journal: &Journal, condition: &Condition, worker: &Worker) -> Result
     if worker.setup.stack.additions.meter.records_steps {
         // The work is saved even when the batch is being stopped, and so are these.
         match model_steps::copy_new(journal, worker, &Cancel::default()) {
-            Ok(steps) => report.last_message = agent::last_message_in_traffic(&steps),
+            Ok(()) => report.last_message = model_steps::last_message(journal),
             Err(error) => journal.warn(EventKind::Warning, &error.summary())?,
         }
     }

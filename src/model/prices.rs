@@ -14,7 +14,7 @@ const HOUR_CACHE_WRITE_MULTIPLE: f64 = 2.0;
 pub struct Prices([Dollars; 3]);
 
 /// One model's prices, in dollars for a million tokens.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, schemars::JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "prices such as {input: 3, cached: 0.30, output: 15}")]
 pub struct ModelPrices {
     input: Dollars,

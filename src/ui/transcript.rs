@@ -3,12 +3,13 @@
 use super::{print, terminal_safe};
 use crate::agent::Step;
 use crate::model::Dollars;
+use crate::report::words::time_of_day;
 
 /// Prints a line with the step's number, time and usage, and then its entries, each with its kind in the margin.
 pub fn step(step: &Step) {
     let mut facts = vec![format!("step {}", step.number)];
     if let Some(at) = step.at {
-        facts.push(at.timestamp().to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%H:%M:%S").to_string());
+        facts.push(time_of_day(at.timestamp().as_second() as f64));
     }
     if let Some(tokens) = step.usage.tokens {
         facts.push(super::usage::describe_tokens(tokens.summed()));
