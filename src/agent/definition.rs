@@ -5,8 +5,7 @@
 use crate::diagnostic::{ErrorContext, Result};
 use crate::files::{self, FileSet};
 use crate::model::TranscriptFormat;
-use crate::stack::ModelProvider;
-use crate::yaml;
+use crate::stack::{ModelProvider, read_settings};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -43,7 +42,7 @@ impl AgentDefinition {
     pub fn read(lab_files: &FileSet, name: &str) -> Result<Option<Self>> {
         let file = format!("agents/{name}.yaml");
         let Some(text) = lab_files.text(&file)? else { return Ok(None) };
-        let keys: Self = yaml::read_file(&file, &text)?;
+        let keys: Self = read_settings(lab_files, &file)?;
         Ok(Some(Self { name: name.into(), digest: digest(&text)?, ..keys }))
     }
 

@@ -8,7 +8,7 @@ use super::{BatchContext, Condition};
 use crate::agent::Agent;
 use crate::diagnostic::{ErrorContext, Result};
 use crate::files;
-use crate::lab::Assignment;
+use crate::lab::{Assignment, CheckFormat};
 use crate::ledger::{EventKind, NewControl};
 use crate::model::{AttemptId, Cancel, ProgressEvent, ProgressLine, Verdict, random_hex};
 use crate::outcome::{self, CheckRun, ChecksHealth, Control, ControlRequest, ControlWork, Controls, Evidence, Ruling};
@@ -180,7 +180,7 @@ fn digest_of_checks(context: &BatchContext, condition: &Condition, assignment: &
     stack.prepared.clear();
     let project = stack.render(&WorkerIdentity::sample())?;
     let files = [assignment.checks(), assignment.solution(), assignment.starter(), stack.templates.clone()];
-    let inputs = serde_json::json!([
+    let mut inputs = serde_json::json!([
         files.iter().map(files::FileSet::digest).collect::<Result<Vec<_>>>()?,
         assignment.solve,
         assignment.check_timeout(),
@@ -189,5 +189,8 @@ fn digest_of_checks(context: &BatchContext, condition: &Condition, assignment: &
         context.runtime.kind(),
         runtime::software_of(&project, &context.pins),
     ]);
+    if assignment.check_format != CheckFormat::Auto {
+        inputs = serde_json::json!([inputs, assignment.check_format]);
+    }
     files::digest(inputs.to_string().as_bytes()).doing("hash the checks")
 }

@@ -95,8 +95,10 @@ fn pin_versions(worker: &Worker) -> Result<()> {
     for (name, script) in &setup.stack.versions {
         let pin = PinKey::ServiceVersion { name: name.clone(), of: context.stack_use(setup) };
         if !context.ledger.pins(&context.batch)?.contains_key(&pin) {
-            let version =
-                worker.run_script(script)?.required_to(format!("learn the {name} version with `{script}`"))?;
+            let version = worker
+                .workspace()
+                .run_script(script)?
+                .required_to(format!("learn the {name} version with `{script}`"))?;
             context.ledger.add_pin(&context.batch, &pin, version.trim())?;
         }
     }
@@ -108,7 +110,7 @@ fn pin_versions(worker: &Worker) -> Result<()> {
 fn load_earlier_work(journal: &Journal, worker: &Worker, earlier: &AttemptId) -> Result<()> {
     worker.put_archive(Destination::Work, journal.context.pack_saved_work(earlier)?)?;
     let Some(load) = &worker.setup.stack.load else { return Ok(()) };
-    let loaded = worker.run_script(load)?;
+    let loaded = worker.workspace().run_script(load)?;
     worker.cancel.check()?;
     if loaded.succeeded() {
         return Ok(());

@@ -3,7 +3,7 @@
 use super::journal::Journal;
 use super::provision::prompt_file;
 use super::worker::Worker;
-use super::{agent_log, checks, grader, services};
+use super::{agent_log, check_program, grader, services};
 use crate::agent::{OutputReader, PROMPT_FILE};
 use crate::diagnostic::{Error, ErrorContext, Result};
 use crate::files::{FileSet, FileSource, create_folders};
@@ -47,7 +47,7 @@ impl Feedback {
         let prepare = || {
             worker.stop_workspace()?;
             worker.start_workspace()?;
-            runtime::remove_supplies(&*worker.handle(), &worker.info, checks::FOLDER_PREFIX)?;
+            runtime::remove_supplies(&*worker.handle(), &worker.info, check_program::FOLDER_PREFIX)?;
             worker.put(Destination::SUPPLIES, &files)?;
             if worker.can_run_commands() { Ok(()) } else { Err(Error::broken("the workspace cannot run commands")) }
         };

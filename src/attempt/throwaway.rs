@@ -1,7 +1,8 @@
 //! Starts short-lived workers that no agent ever touches, each to test a stack or to run one command on it.
 
 use super::BatchContext;
-use super::worker::{STACK_COMMAND_TIMEOUT, Worker};
+use super::worker::Worker;
+use super::workspace::STACK_COMMAND_TIMEOUT;
 use crate::diagnostic::{Error, Result};
 use crate::lab::Setup;
 use crate::ledger::WorkerRole;
@@ -26,7 +27,7 @@ pub fn test_stack(
     let label = format!("{purpose} of `{}`", setup.stack.name);
     with_new_worker(context, setup, label, cancel, |worker| {
         if let Some(script) = script {
-            worker.run_script(script)?.required_to(format!("pass `{script}`"))?;
+            worker.workspace().run_script(script)?.required_to(format!("pass `{script}`"))?;
         }
         Ok(())
     })

@@ -5,13 +5,14 @@
 
 use super::agent_process::AgentProcess;
 use super::service_logs::ServiceLogs;
+use super::workspace::Workspace;
 use super::{AttemptEvent, BatchContext, in_use};
 use crate::diagnostic::{Error, ErrorContext, Result};
 use crate::files::{Archive, FileSet, create_folders, free_space};
 use crate::lab::Setup;
 use crate::ledger::{NewWorker, WorkerRecord, WorkerRole};
 use crate::model::{AttemptId, AwakeInstant, Cancel, ProgressEvent, Size, Span, WorkerId, WorkerInfo};
-use crate::process::{Command, Finished};
+use crate::process::Command;
 use crate::runtime::{
     self, Destination, Exec, LaunchOptions, OutsideObservations, ServiceState, ServiceStatus, WhenFull, WorkerHandle,
     WorkerSpec,
@@ -22,9 +23,6 @@ use std::time::{Duration, Instant};
 
 const HOST_POLL_INTERVAL: Duration = Duration::from_secs(1);
 const SERVICE_POLL_INTERVAL: Duration = Duration::from_millis(100);
-
-/// The time limit for the stack's own commands: `load`, `prepare`, `preflight` and `versions`.
-pub const STACK_COMMAND_TIMEOUT: Span = Span::seconds(300);
 
 /// A worker that this process is responsible for. Dropping it removes nothing: that takes [`Worker::remove`].
 pub struct Worker<'a> {
@@ -234,17 +232,13 @@ impl<'a> Worker<'a> {
         if self.has_met_outage() { error.into_outage() } else { error }
     }
 
-    /// Builds a command that runs in the worker, and that `self.cancel` stops.
-    pub fn command(&self, exec: &Exec) -> Result<Command> {
-        Ok(self.handle().command(exec)?.cancel_on(&self.cancel))
+    /// The means to run commands in it and to give it files.
+    pub fn workspace(&self) -> Workspace<'_> {
+        Workspace { handle: self.handle(), info: &self.info, secrets: &self.secrets, cancel: &self.cancel }
     }
 
-    /// Runs one of the stack's own commands. Both its streams are in `stdout`, with no secrets.
-    pub fn run_script(&self, script: &str) -> Result<Finished> {
-        let mut finished =
-            self.command(&Exec::shell(script))?.merge_stderr().timeout(STACK_COMMAND_TIMEOUT).capture()?;
-        finished.stdout = self.secrets.redact(&finished.stdout);
-        Ok(finished)
+    pub fn command(&self, exec: &Exec) -> Result<Command> {
+        self.workspace().command(exec)
     }
 
     /// Whether the workspace can run a command.

@@ -26,7 +26,7 @@ pub fn run(invocation: &Invocation, args: &Args) -> Result<ExitStatus> {
     let ledger = invocation.ledger()?;
     let before = ledger.find_result(&args.attempt)?;
     let verdict = args.verdict;
-    let grade = Grade { verdict, cause: None, reason: Some(args.reason.clone()), criteria: Vec::new() };
+    let grade = Grade { verdict, cause: None, reason: Some(args.reason.clone()), criteria: Vec::new(), score: None };
     ledger.add_grading(&before.attempt, GradingKind::Override, None, &grade)?;
     if invocation.json {
         ui::print_json(&ledger.attempt_result(&before.attempt)?);

@@ -5,6 +5,7 @@
 mod archive;
 mod atomic;
 mod digest;
+mod exact;
 mod folders;
 mod manifest;
 mod runnable;
@@ -14,9 +15,10 @@ mod space;
 mod text;
 mod tree;
 
-pub use archive::Archive;
+pub use archive::{Archive, ArchiveBuilder};
 pub use atomic::write_atomically;
 pub use digest::digest;
+pub use exact::{FOLDER_MARK, ListingLimits, list_exactly};
 pub use folders::{STATE_FOLDER, create_folders};
 pub use manifest::Manifest;
 pub use saver::{SaveLimits, SaveSummary, Saver};

@@ -3,6 +3,7 @@
 //! It holds such things as a lab's templates, or the files to put into a worker. Files on disk are read on demand.
 
 use super::digest;
+use super::exact::EntryKind;
 use super::text::{self, NotText};
 use crate::diagnostic::{Error, ErrorContext, Result};
 use std::borrow::Cow;
@@ -21,6 +22,11 @@ const MAX_TEXT_BYTES: u64 = 1 << 20;
 pub enum FileSource {
     Memory(Cow<'static, [u8]>),
     Disk {
+        path: PathBuf,
+        executable: bool,
+    },
+    /// A file whose mode is kept as it is, even if it is a script that is not marked as executable.
+    Exact {
         path: PathBuf,
         executable: bool,
     },
@@ -48,7 +54,9 @@ impl FileSource {
     fn open_unverified(&self) -> io::Result<Box<dyn Read + '_>> {
         Ok(match self {
             Self::Memory(bytes) => Box::new(&**bytes),
-            Self::Disk { path, .. } | Self::Frozen { path, .. } => Box::new(File::open(path)?),
+            Self::Disk { path, .. } | Self::Exact { path, .. } | Self::Frozen { path, .. } => {
+                Box::new(File::open(path)?)
+            }
         })
     }
 
@@ -68,7 +76,7 @@ impl FileSource {
     pub fn size(&self) -> io::Result<u64> {
         match self {
             Self::Memory(bytes) => Ok(bytes.len() as u64),
-            Self::Disk { path, .. } | Self::Frozen { path, .. } => match path.metadata() {
+            Self::Disk { path, .. } | Self::Exact { path, .. } | Self::Frozen { path, .. } => match path.metadata() {
                 Ok(file) => Ok(file.len()),
                 // For a frozen input, `verify` has the better message.
                 Err(error) => Err(self.verify().err().map_or(error, io::Error::other)),
@@ -106,8 +114,10 @@ impl FileSource {
     ///
     /// A script counts even without the mark, which is lost by embedding a file in labctl and by many kinds of copy.
     pub fn is_executable(&self) -> bool {
-        if matches!(self, Self::Disk { executable: true, .. } | Self::Frozen { executable: true, .. }) {
-            return true;
+        match self {
+            Self::Exact { executable, .. } | Self::Frozen { executable, .. } => return *executable,
+            Self::Disk { executable: true, .. } => return true,
+            Self::Disk { .. } | Self::Memory(_) => {}
         }
         let mut start = [0; 2];
         self.open_unverified().and_then(|mut reader| reader.read_exact(&mut start)).is_ok() && &start == b"#!"
@@ -187,10 +197,9 @@ impl FileSet {
     pub fn folder(&self, folder: &str) -> Self {
         let prefix = format!("{folder}/");
         let mut files = Self::default();
-        for (name, source) in self.iter() {
-            if let Some(relative) = name.strip_prefix(&prefix) {
-                files.insert(relative, source.clone());
-            }
+        for (name, source) in self.0.range(prefix.clone()..) {
+            let Some(relative) = name.strip_prefix(&prefix) else { break };
+            files.insert(relative, source.clone());
         }
         files
     }
@@ -206,6 +215,11 @@ impl FileSet {
 
     pub fn get(&self, name: &str) -> Option<&FileSource> {
         self.0.get(name)
+    }
+
+    /// Whether the file is a batch's stored copy, which was checked when the batch began.
+    pub fn is_frozen(&self, name: &str) -> bool {
+        matches!(self.get(name), Some(FileSource::Frozen { .. }))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -234,13 +248,24 @@ impl FileSet {
 
     /// Writes every file below `root`, creating folders as needed.
     pub fn write_to(&self, root: &Path) -> Result<()> {
+        let mut links = Vec::new();
         for (name, source) in self.iter() {
             let path = root.join(name);
-            let write = || {
-                super::create_folders(path.parent().unwrap_or(root))?;
-                super::runnable::write(&path, &mut source.open()?, source.mode())
-            };
-            write().doing(format!("write {}", path.display()))?;
+            let action = format!("write {}", path.display());
+            super::create_folders(path.parent().unwrap_or(root)).doing(&action)?;
+            match EntryKind::of(name) {
+                EntryKind::File => {
+                    let write = || super::runnable::write(&path, &mut source.open()?, source.mode());
+                    write().doing(&action)?;
+                }
+                EntryKind::Link(link) => links.push((root.join(link), source)),
+                EntryKind::FolderMark => {}
+            }
+        }
+        // Links come last, so that nothing is written through one.
+        for (link, source) in links {
+            let write = || std::os::unix::fs::symlink(io::read_to_string(source.open()?)?, &link);
+            write().doing(format!("write {}", link.display()))?;
         }
         Ok(())
     }

@@ -5,9 +5,10 @@
 use crate::diagnostic::{Error, Result};
 use crate::files::{FileSet, FileSource};
 use crate::model::Span;
+use crate::stack::read_settings;
 use crate::yaml;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::io::Read;
 
@@ -27,6 +28,21 @@ pub enum GradingMode {
     /// which saves starting another. Operators cannot choose this.
     #[serde(skip)]
     InPlace,
+}
+
+/// How the checks give their results.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum CheckFormat {
+    /// Any of the others. A test tool's own report of a failure fails the work too.
+    #[default]
+    Auto,
+    /// The Test Anything Protocol, on stdout.
+    Tap,
+    /// JUnit XML, on stdout or in the file `$LABCTL_JUNIT`.
+    Junit,
+    /// Only the exit status counts, whatever is printed.
+    ExitStatus,
 }
 
 /// An assignment's settings, in `assignment.yaml` beside its prompt, checks and solution.
@@ -49,6 +65,7 @@ pub struct Assignment {
     pub timeout: Option<Span>,
     /// How long the checks may take. The default is 5m.
     check_timeout: Option<Span>,
+    pub check_format: CheckFormat,
     pub grading: GradingMode,
     /// A script in `solution/` that the reference agent runs, in place of copying that folder.
     pub solve: Option<String>,
@@ -65,8 +82,7 @@ impl Assignment {
             return Err(missing("assignment.md"));
         };
         let settings_file = format!("{folder}/assignment.yaml");
-        let settings_text = lab_files.text(&settings_file)?.unwrap_or_default();
-        let settings: Self = yaml::read_file(&settings_file, &settings_text)?;
+        let settings: Self = read_settings(lab_files, &settings_file)?;
         let assignment = Self { name: name.into(), prompt, files: lab_files.folder(&folder), ..settings };
 
         if [assignment.timeout, assignment.check_timeout].contains(&Some(Span::seconds(0))) {
@@ -76,7 +92,12 @@ impl Assignment {
             return Err(missing("checks/run").hint("that program grades the work"));
         };
         if !is_script_or_linux_program(checks_program) {
-            let error = Error::bad_input(format!("{folder}/checks/run cannot be run"));
+            let file = format!("{folder}/checks/run");
+            let text = checks_program.read_text(&file).unwrap_or_default();
+            if let Some(fence) = yaml::find_fence(&text) {
+                return Err(fence.in_file(&file, &text));
+            }
+            let error = Error::bad_input(format!("{file} cannot be run"));
             return Err(error.hint("begin it with a line such as #!/bin/sh"));
         }
         if let Some(script) = &assignment.solve

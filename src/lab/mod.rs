@@ -4,6 +4,7 @@
 //! settings, which hold a [`Selection`] for each variant, which gives a [`Setup`] for each assignment.
 
 mod assignment;
+mod blank_agent;
 mod copied_gateway;
 mod deadline;
 mod harbor;
@@ -16,7 +17,7 @@ mod setup;
 pub mod shipped;
 mod store;
 
-pub use assignment::{Assignment, GradingMode};
+pub use assignment::{Assignment, CheckFormat, GradingMode};
 pub use plan::{DEFAULT_VARIANT, Plan};
 pub use prices::{PRICES_FILE, read_prices};
 pub use selection::{DEFAULT_STACK, Selection};

@@ -3,6 +3,7 @@
 //! Both are read into a [`Plan`]. The flags are laid over the file, and the result is resolved into a batch's settings.
 //! The doc comments of the keys appear in the JSON Schema for plan files.
 
+use super::blank_agent::refuse_blank_agent;
 use super::settings::{BatchPolicy, BatchSettings, MAX_WORKERS, check_workers};
 use super::{Lab, Selection};
 use crate::diagnostic::{Error, Result};
@@ -134,7 +135,10 @@ impl Plan {
             name = given.into();
             files.insert(given, FileSource::Disk { path, executable: false });
         }
-        yaml::read_file(&name, &files.text(&name)?.unwrap_or_default())
+        let text = files.text(&name)?.unwrap_or_default();
+        let plan = yaml::read_file(&name, &text)?;
+        refuse_blank_agent(&name, &text)?;
+        Ok(plan)
     }
 
     /// The runtime that the operator asked for, or `None` if labctl is to choose.
@@ -357,7 +361,10 @@ fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>
 /// Reads `variants` in the order in which they are written. One with no keys, the usual baseline, is a bare `name:`.
 fn variants_in_order<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<(String, Variant)>, D::Error> {
     let mut variants = Vec::new();
-    for (name, keys) in Map::deserialize(deserializer)? {
+    for (name, mut keys) in Map::deserialize(deserializer)? {
+        if let Some(keys) = keys.as_object_mut() {
+            keys.retain(|_, value| !value.is_null());
+        }
         let variant: Option<Variant> = serde_json::from_value(keys).map_err(serde::de::Error::custom)?;
         variants.push((name, variant.unwrap_or_default()));
     }

@@ -37,6 +37,7 @@ BEGIN SELECT raise(ABORT, 'a newer labctl has upgraded this ledger'); END;
 ALTER TABLE lab ADD COLUMN location TEXT;
 ALTER TABLE attempts ADD COLUMN work_digest TEXT;
 ALTER TABLE attempts ADD COLUMN slept_seconds REAL;
+ALTER TABLE gradings ADD COLUMN score REAL;
 CREATE INDEX fingerprints_by_attempt ON fingerprints (attempt);
 
 -- What the gateway has metered, and beside it what the agent says of itself. `charged` is null in a row from format 1.

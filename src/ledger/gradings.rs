@@ -117,8 +117,8 @@ pub(super) fn insert(
     batch: Option<&BatchId>,
     grade: &Grade,
 ) -> rusqlite::Result<i64> {
-    let values = (attempt, kind, batch, grade.verdict, grade.cause, &grade.reason, Time::now());
-    transaction.execute("INSERT INTO gradings VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", values)?;
+    let values = (attempt, kind, batch, grade.verdict, grade.cause, &grade.reason, Time::now(), grade.score);
+    transaction.execute("INSERT INTO gradings VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", values)?;
     let grading = transaction.last_insert_rowid();
     let mut insert = transaction.prepare_cached("INSERT INTO criteria VALUES (?, ?, ?, ?, ?, ?)")?;
     for (position, Criterion { name, passed, skipped, evidence }) in (1..).zip(&grade.criteria) {

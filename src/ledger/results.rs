@@ -34,6 +34,8 @@ pub struct AttemptResult {
     /// The trial's previous attempt, if it had one.
     pub retry_of: Option<AttemptId>,
     pub verdict: Verdict,
+    /// The number that the checks gave the work, if they give one.
+    pub score: Option<f64>,
     /// Why there is no verdict, or else how the agent's turn ended.
     pub cause: Cause,
     /// Why it has this verdict, in words for the operator.
@@ -127,10 +129,12 @@ impl Ledger {
     /// The results that pass `sql_test`, a `WHERE` clause on the view `results`. They are in the order of their
     /// trials, and oldest first within a trial.
     pub(super) fn results_where(&self, sql_test: &'static str, parameters: impl Params) -> Result<Vec<AttemptResult>> {
-        let slept = if self.is_upgrade_postponed() { "NULL" } else { "slept_seconds" };
+        // Format 1 lacks these two columns.
+        let [slept, score] = if self.is_upgrade_postponed() { ["NULL"; 2] } else { ["slept_seconds", "score"] };
         let sql = format!(
             "SELECT *, (SELECT saved_entries NOT NULL AND freed_at IS NULL FROM attempts WHERE id = attempt) AS saved,
-                 (SELECT {slept} FROM attempts WHERE id = attempt) AS slept_seconds
+                 (SELECT {slept} FROM attempts WHERE id = attempt) AS slept_seconds,
+                 (SELECT {score} FROM gradings WHERE id = grading) AS score
              FROM results WHERE {sql_test}
              ORDER BY (SELECT rowid FROM trials WHERE id = trial), started_at"
         );
@@ -173,6 +177,7 @@ impl Ledger {
             is_final: row.get("final")?,
             retry_of: row.get("retry_of")?,
             verdict: row.get("verdict")?,
+            score: row.get("score")?,
             cause: row.get("cause")?,
             reason: row.get("reason")?,
             overridden: row.get("overridden")?,

@@ -83,7 +83,7 @@ impl Criterion {
 }
 
 /// The result of one try at grading.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Grade {
     pub verdict: Verdict,
     /// Why there is no verdict. It replaces the agent's own ending as the attempt's cause.
@@ -91,6 +91,8 @@ pub struct Grade {
     /// Explains the verdict to the operator.
     pub reason: Option<String>,
     pub criteria: Vec<Criterion>,
+    /// The number that the checks gave the work, if they give one.
+    pub score: Option<f64>,
 }
 
 impl Grade {

@@ -1,7 +1,7 @@
 //! One run of an assignment's checks, and what it says by itself.
 //!
-//! The checks are a program that may print its results in TAP, the Test Anything Protocol. A run that is not clear by
-//! itself is later compared with a control: a run of the same checks on work that is known to be sound.
+//! The checks are a program that may report its results, as in TAP or JUnit XML. A run that is not clear by itself
+//! is later compared with a control: a run of the same checks on work that is known to be sound.
 //!
 //! The ledger stores a [`CheckRun`] as JSON, so the names of the fields and variants in it must not change.
 
@@ -22,9 +22,13 @@ pub struct CheckRun {
     /// The stack's `load` command, which loads the work into the services first, if it was run.
     pub load: Option<LoadRun>,
     pub end: CommandEnd,
-    /// `None` if the checks printed no TAP.
-    pub tap: Option<Tap>,
-    /// What checks with no TAP printed.
+    /// `None` if the checks gave no result for single tests.
+    #[serde(rename = "tap")]
+    pub report: Option<TestReport>,
+    /// A line in a test tool's own format which says that something failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reported_failure: Option<String>,
+    /// What checks with no report printed.
     pub output: String,
     /// The last lines of their stderr, or else of their stdout.
     pub last_lines: String,
@@ -66,18 +70,28 @@ pub enum CommandEnd {
     },
 }
 
-/// What the checks printed in the Test Anything Protocol.
+/// The results of single tests, as the checks gave them in TAP, in JUnit XML or as rewards.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Tap {
+pub struct TestReport {
     /// The innermost tests, each named after the tests around it.
     pub criteria: Vec<Criterion>,
-    /// Whether there was a plan: the line `1..N`, which says how many results there are.
+    /// Whether the report marks its own end, as TAP does with its plan: the line `1..N`, which counts the results.
     pub has_plan: bool,
     /// Whether the plan came before the first result, so that an early end would show.
     pub plan_came_first: bool,
     /// Why the output is not a whole report, if it is not.
     pub fault: Option<String>,
+    /// The number that the checks gave the work, if they give one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub score: Option<f64>,
+}
+
+impl TestReport {
+    /// A report with no results, for this reason.
+    pub fn with_fault(fault: String) -> Self {
+        Self { fault: Some(fault), ..Self::default() }
+    }
 }
 
 /// What a run says when taken by itself.
@@ -86,7 +100,7 @@ pub(super) enum RunResult {
     Passed,
     /// A whole report with a criterion that failed.
     Failed,
-    /// Status 1 and no TAP, which is also what checks that cannot start give.
+    /// No criterion failed, but the status is 1 or a tool has reported a failure. Checks that cannot start do that too.
     OnlyFailingStatus,
     /// The checks hung, printed too much, crashed or ended oddly, or the work did not load. The text says which.
     Broken(String),
@@ -109,26 +123,30 @@ impl CheckRun {
     /// The result of checks that ran until they exited with `status`.
     fn result_for_status(&self, status: i32) -> RunResult {
         let crashed = format!("the checks exited with status {status}{}", self.last_lines_suffix());
-        let Some(tap) = &self.tap else {
+        // From 126 on, the status comes from a shell or a signal.
+        let has_reported_failure = self.reported_failure.is_some() && status < 126;
+        let Some(report) = &self.report else {
             return match status {
+                _ if has_reported_failure => RunResult::OnlyFailingStatus,
                 0 => RunResult::Passed,
                 1 => RunResult::OnlyFailingStatus,
                 _ => RunResult::Broken(crashed),
             };
         };
-        let has_failed = tap.criteria.iter().any(Criterion::has_failed);
-        // Test runners exit non-zero to say that a test failed; any other non-zero exit is a crash. From 126 on, the
-        // status comes from a shell or a signal.
-        let may_mean_failed_tests = status == 1 || (tap.has_plan && status < 126);
+        let has_failed = report.criteria.iter().any(Criterion::has_failed);
+        // Test runners exit non-zero to say that a test failed; any other non-zero exit is a crash.
+        let may_mean_failed_tests = status == 1 || (report.has_plan && status < 126);
         let has_crashed = status != 0 && !(has_failed && may_mean_failed_tests);
-        if let Some(fault) = &tap.fault {
+        if let Some(fault) = &report.fault {
             return RunResult::Broken(if has_crashed { format!("{fault}; {crashed}") } else { fault.clone() });
         }
-        if has_crashed {
+        if has_reported_failure && !has_failed {
+            RunResult::OnlyFailingStatus
+        } else if has_crashed {
             RunResult::Broken(crashed)
         } else if has_failed {
             RunResult::Failed
-        } else if tap.criteria.iter().all(|criterion| criterion.skipped) {
+        } else if report.criteria.iter().all(|criterion| criterion.skipped) {
             RunResult::Broken("the checks judged nothing".into())
         } else {
             RunResult::Passed
@@ -150,33 +168,52 @@ impl CheckRun {
 
     /// How many results the checks printed.
     pub fn result_count(&self) -> usize {
-        self.tap.as_ref().map_or(0, |tap| tap.criteria.len())
+        self.report.as_ref().map_or(0, |report| report.criteria.len())
     }
 
-    /// What the checks judged. With no TAP, a failed load or the exit status is the only criterion.
+    /// What the checks judged. With no report, a failed load or the whole program is the only criterion.
     pub fn criteria(&self) -> Vec<Criterion> {
         if let Some(load) = self.failed_load() {
             let evidence = load.output.clone();
             return vec![Criterion { name: "the work loads".into(), passed: false, skipped: false, evidence }];
         }
-        if let Some(tap) = &self.tap {
-            return tap.criteria.clone();
+        let whole_program =
+            |passed, evidence| Criterion { name: "checks/run".into(), passed, skipped: false, evidence };
+        match (&self.report, self.result()) {
+            (Some(report), RunResult::OnlyFailingStatus) => {
+                let failure = whole_program(false, self.reported_failure.clone().unwrap_or_default());
+                [report.criteria.clone(), vec![failure]].concat()
+            }
+            (Some(report), _) => report.criteria.clone(),
+            (None, RunResult::Broken(_)) => Vec::new(),
+            (None, result) => vec![whole_program(result == RunResult::Passed, self.output.clone())],
         }
-        if let CommandEnd::Status(status @ (0 | 1)) = self.end {
-            let evidence = self.output.clone();
-            return vec![Criterion { name: "checks/run".into(), passed: status == 0, skipped: false, evidence }];
-        }
-        Vec::new()
+    }
+
+    pub fn score(&self) -> Option<f64> {
+        self.report.as_ref()?.score
+    }
+
+    /// For a run that has only a failing status: what a tool reported, in words for the operator.
+    pub(super) fn reported_failure_reason(&self) -> Option<String> {
+        self.reported_failure.as_ref().map(|line| format!("the checks reported: {line}"))
     }
 
     /// The grade that the run gives by itself, with no control. The ledger records this for a run that does not count.
     pub fn standalone_grade(&self) -> Grade {
         let (verdict, reason) = match self.result() {
             RunResult::Passed => (Verdict::Pass, None),
-            RunResult::Failed | RunResult::OnlyFailingStatus => (Verdict::Fail, None),
+            RunResult::Failed => (Verdict::Fail, None),
+            RunResult::OnlyFailingStatus => (Verdict::Fail, self.reported_failure_reason()),
             RunResult::Broken(reason) => (Verdict::None, Some(reason)),
         };
-        Grade { verdict, cause: None, reason: self.with_service_failures(reason), criteria: self.criteria() }
+        Grade {
+            verdict,
+            cause: None,
+            reason: self.with_service_failures(reason),
+            criteria: self.criteria(),
+            score: self.score(),
+        }
     }
 
     /// `reason`, followed by each failure of a service during the run. `None` if there is neither.

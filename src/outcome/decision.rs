@@ -79,7 +79,7 @@ fn reason_not_to_grade(evidence: &Evidence) -> Option<NoVerdict> {
 fn decide_on_work(evidence: &Evidence, turn_cause: Cause) -> Decision {
     let terms = &evidence.terms;
     if terms.graded_in.is_none() {
-        let grade = Grade { verdict: Verdict::None, cause: None, reason: None, criteria: Vec::new() };
+        let grade = Grade { verdict: Verdict::None, cause: None, reason: None, criteria: Vec::new(), score: None };
         return Decision::End(ruling_with_grade(grade, DecidingRule::NothingToGrade, turn_cause));
     }
     let Some(run) = evidence.check_runs.last() else { return Decision::Grade };
@@ -129,6 +129,7 @@ fn decide_on_run(evidence: &Evidence, run: &CheckRun, turn_cause: Cause) -> Deci
         cause: if verdict == Verdict::None { Some(Cause::CheckError) } else { None },
         reason: if verdict == Verdict::Pass { None } else { reason_for_not_passing(evidence, run, reason) },
         criteria: run.criteria(),
+        score: if verdict == Verdict::None { None } else { run.score() },
     };
     let ruling = Ruling { awaits_passing_work, ..ruling_with_grade(grade, rule, turn_cause) };
     // Work that may be ruled a failure later gets its next round at once, since the worker will be gone by then.
@@ -168,6 +169,6 @@ fn ruling_without_verdict(evidence: &Evidence, mut no_verdict: NoVerdict) -> Rul
     let NoVerdict { rule, cause, reason, trouble } = no_verdict;
     // What the checks had printed stays on record, though it does not count.
     let criteria = evidence.check_runs.last().map(CheckRun::criteria).unwrap_or_default();
-    let grade = Grade { verdict: Verdict::None, cause: Some(cause), reason: Some(reason), criteria };
+    let grade = Grade { verdict: Verdict::None, cause: Some(cause), reason: Some(reason), criteria, score: None };
     Ruling { grade, cause, rule, retry, trouble, awaits_passing_work: false }
 }

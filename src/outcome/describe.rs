@@ -130,12 +130,12 @@ fn describe_run(run: &CheckRun) -> String {
     if let Some(load) = run.failed_load() {
         return format!("`{}` {}", load.command, describe_end(&load.end));
     }
-    let printed = match &run.tap {
-        Some(tap) => {
-            let failed = tap.criteria.iter().filter(|criterion| criterion.has_failed()).count();
-            format!("{} ({failed} failed)", counted(tap.criteria.len(), "result"))
+    let printed = match &run.report {
+        Some(report) => {
+            let failed = report.criteria.iter().filter(|criterion| criterion.has_failed()).count();
+            format!("{} ({failed} failed)", counted(report.criteria.len(), "result"))
         }
-        None => "no TAP".into(),
+        None => "no report".into(),
     };
     format!("{}, with {printed}", describe_end(&run.end))
 }

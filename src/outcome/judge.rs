@@ -31,7 +31,9 @@ pub(super) fn judge_solution(run: &CheckRun) -> Judgement {
     match run.result() {
         RunResult::Passed => Judgement::new(Verdict::Pass, DecidingRule::ChecksPassed, None),
         RunResult::Failed => Judgement::new(Verdict::Fail, DecidingRule::CriterionFailed, None),
-        RunResult::OnlyFailingStatus => Judgement::new(Verdict::Fail, DecidingRule::FailingStatus, None),
+        RunResult::OnlyFailingStatus => {
+            Judgement::new(Verdict::Fail, DecidingRule::FailingStatus, run.reported_failure_reason())
+        }
         RunResult::Broken(reason) => Judgement::new(Verdict::None, DecidingRule::SolutionBrokeChecks, Some(reason)),
     }
 }
@@ -55,7 +57,7 @@ pub(super) fn judge_work(run: &CheckRun, controls: &Controls) -> Result<Judgemen
 /// of results shows that.
 fn judge_pass(run: &CheckRun, lookup: &ControlLookup) -> Result<Judgement, ControlRequest> {
     let passed = Judgement::new(Verdict::Pass, DecidingRule::ChecksPassed, None);
-    if run.tap.as_ref().is_some_and(|tap| tap.plan_came_first) {
+    if run.report.as_ref().is_some_and(|report| report.plan_came_first) {
         return Ok(passed);
     }
     let is_shorter_than = |control: &CheckRun| run.result_count() < control.result_count();
@@ -118,10 +120,10 @@ fn judge_failed_criteria(run: &CheckRun, lookup: &ControlLookup) -> Result<Judge
     Ok(Judgement::new(Verdict::None, DecidingRule::ControlFailedToo, Some(reason)))
 }
 
-/// Judges a run that only exited with status 1, which checks that cannot start do too. The work fails, unless the
-/// checks give the solution no result either and no work passes them.
+/// Judges a run that names no failed criterion and only says that it failed, as checks that cannot start do too. The
+/// work fails, unless the checks give the solution no result either and no work passes them.
 fn judge_failing_status(run: &CheckRun, lookup: &ControlLookup) -> Result<Judgement, ControlRequest> {
-    let failed = Judgement::new(Verdict::Fail, DecidingRule::FailingStatus, None);
+    let failed = Judgement::new(Verdict::Fail, DecidingRule::FailingStatus, run.reported_failure_reason());
     let Some(solution) = lookup.run(ControlWork::Solution)? else { return Ok(failed) };
     if matches!(solution.result(), RunResult::Passed | RunResult::Failed) {
         return Ok(failed);
@@ -130,8 +132,8 @@ fn judge_failing_status(run: &CheckRun, lookup: &ControlLookup) -> Result<Judgem
     if passed_work.is_some_and(CheckRun::has_passed) {
         return Ok(failed);
     }
-    let reason =
-        format!("the checks exit with status 1, and do not pass the solution either{}", run.last_lines_suffix());
+    let how = if run.reported_failure.is_some() { "report a failure" } else { "exit with status 1" };
+    let reason = format!("the checks {how}, and do not pass the solution either{}", run.last_lines_suffix());
     Ok(Judgement {
         awaits_passing_work: !run.may_be_transient(),
         ..Judgement::new(Verdict::None, DecidingRule::ChecksPassNothing, Some(reason))
@@ -172,5 +174,5 @@ fn passes_a_failed_criterion(control: &CheckRun, run: &CheckRun) -> bool {
 }
 
 fn result_names(run: &CheckRun) -> Vec<&str> {
-    run.tap.iter().flat_map(|tap| &tap.criteria).map(|criterion| criterion.name.as_str()).collect()
+    run.report.iter().flat_map(|report| &report.criteria).map(|criterion| criterion.name.as_str()).collect()
 }

@@ -26,7 +26,7 @@ mod terms;
 mod tests;
 mod turn;
 
-pub use checks::{CheckRun, CommandEnd, LoadRun, Tap};
+pub use checks::{CheckRun, CommandEnd, LoadRun, TestReport};
 pub use connection::REACH_REMEDY;
 pub use control::{Control, ControlRequest, ControlWork, Controls};
 pub use decision::{Decision, decide, reconsider};

@@ -1,7 +1,7 @@
 //! The names of the rules that can decide an attempt's verdict and cause.
 //!
 //! `docs/ruling.md` lists the same. The ledger stores the names, so they must not change. In the statements, a control
-//! is a run of the same checks on work that is known to be sound, and TAP is the format in which checks print results.
+//! is a run of the same checks on work that is known to be sound.
 
 use serde::Serialize;
 
@@ -71,7 +71,9 @@ impl DecidingRule {
             Self::NothingToGrade => "A blank worker has no checks",
             Self::ChecksPassed => "Work passes when the checks run to their end and every criterion passes",
             Self::CriterionFailed => "Work fails when a criterion fails",
-            Self::FailingStatus => "Checks that exit 1 with no TAP fail the work, unless they cannot pass any work",
+            Self::FailingStatus => {
+                "Checks that only exit 1 or say that they failed fail the work, unless they pass no work"
+            }
             Self::EndedEarly => "Work fails when the checks end with fewer results than they print for the control",
             Self::WorkBrokeChecks => "Work fails when it breaks the checks and the control does not",
             Self::FailedWhatControlPasses => "Work fails a criterion that the control passes, even if both break later",

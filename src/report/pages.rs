@@ -66,6 +66,7 @@ fn new_environment(escape: fn(&str) -> String) -> Environment<'static> {
 /// Gives the templates the same formatting as the terminal has.
 fn add_filters(environment: &mut Environment) {
     environment.add_filter("percent", words::percent);
+    environment.add_filter("score", words::score);
     environment.add_filter("points", words::points);
     environment.add_filter("duration", words::duration);
     environment.add_filter("amount", words::amount);

@@ -16,6 +16,10 @@ pub struct Sample {
     /// How many trials have ended with no verdict, or have not ended.
     pub no_verdict: u32,
     aided_passes: u32,
+    /// Whether the checks gave any graded trial a score.
+    has_scores: bool,
+    /// The sum over the graded trials. One without a score adds 1 if it passed.
+    score_sum: f64,
     /// The agent's time in each graded trial for which it is known; likewise `tokens` and `costs`.
     seconds: Vec<f64>,
     tokens: Vec<f64>,
@@ -31,6 +35,8 @@ pub struct Figures {
     pub tally: Tally,
     /// The pass rate. `None` if no trial has a verdict.
     pub rate: Option<Estimate>,
+    /// The mean over the graded trials, where one without a score counts as 1 or 0. `None` if none has a score.
+    pub mean_score: Option<f64>,
     /// `None` if every trial has a verdict.
     pub bounds: Option<Bounds>,
     /// How many of the passes came after the agent had help.
@@ -72,6 +78,8 @@ impl Sample {
             total.tally = total.tally.plus(sample.tally);
             total.no_verdict += sample.no_verdict;
             total.aided_passes += sample.aided_passes;
+            total.has_scores |= sample.has_scores;
+            total.score_sum += sample.score_sum;
             total.seconds.extend(&sample.seconds);
             total.tokens.extend(&sample.tokens);
             total.costs.extend(&sample.costs);
@@ -99,6 +107,8 @@ impl Sample {
         } else {
             self.tally.add_failure();
         }
+        self.has_scores |= outcome.score.is_some();
+        self.score_sum += outcome.score.unwrap_or(if outcome.verdict == Verdict::Pass { 1.0 } else { 0.0 });
         if let Some(seconds) = outcome.agent_seconds {
             self.seconds.push(seconds);
         }
@@ -136,6 +146,7 @@ impl Sample {
         Figures {
             tally: self.tally,
             rate: self.tally.estimate(),
+            mean_score: self.has_scores.then(|| self.score_sum / f64::from(self.tally.graded)),
             bounds: self.bounds(),
             aided_passes: self.aided_passes,
             seconds: Spread::of(self.seconds),

@@ -5,6 +5,11 @@
 use super::statistics::{Bounds, Estimate, Tally};
 use crate::model::Time;
 
+/// A score to three decimal places, without zeros at its end.
+pub fn score(value: f64) -> String {
+    format!("{value:.3}").trim_end_matches('0').trim_end_matches('.').to_owned()
+}
+
 /// How many hexadecimal digits of a digest are shown, which is enough to tell two apart.
 const SHORT_DIGEST_LENGTH: usize = 12;
 

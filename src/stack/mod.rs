@@ -17,6 +17,7 @@ mod render;
 mod scalar;
 mod secrets;
 mod service;
+mod settings_file;
 mod source_map;
 mod upstream_proxy;
 
@@ -32,11 +33,11 @@ pub use render::WorkerIdentity;
 pub use scalar::literal;
 pub use secrets::Secrets;
 pub use service::ComposeService;
+pub use settings_file::read_settings;
 
 use crate::diagnostic::{Error, Result};
 use crate::files::{FileSet, FileSource, SaveLimits};
 use crate::model::{RuntimeKind, Span};
-use crate::yaml;
 use gateway::GatewayHosts;
 use render::Inspection;
 use serde::Deserialize;
@@ -149,7 +150,7 @@ impl Stack {
             return Err(Error::unknown("stack", name, known));
         };
         let mut stack =
-            Self { name: name.into(), templates: files.folder("templates"), ..yaml::read_file(&file, &text)? };
+            Self { name: name.into(), templates: files.folder("templates"), ..read_settings(files, &file)? };
         stack.template = stack.template.trim_start_matches("templates/").to_owned();
         if stack.templates.get(&stack.template).is_none() {
             let known = stack.templates.iter().map(|(name, _)| name).filter(|name| name.ends_with(".j2"));

@@ -61,7 +61,7 @@ pub fn inspect<'a>(stack: &'a Stack, worker: &WorkerIdentity) -> Result<Inspecti
     };
     let text = placeholder::mark_quoted(&output.text);
     let source_map = SourceMap { templates: &stack.templates, main_file, text, spans: output.spans };
-    let document = match parse_output(&source_map) {
+    let document = match check_pasting(stack, &source_map).and_then(|()| parse_output(&source_map)) {
         Ok(document) => document,
         Err(error) => {
             errors.push(error);
@@ -122,6 +122,17 @@ fn render_template(
         }
         variables["vars"][name] = UNDEFINED_STAND_IN.into();
     }
+}
+
+/// Fails if the template has a Markdown fence, or a character that only looks like YAML's. A batch's stored template
+/// is not checked, since an earlier release may have accepted it.
+fn check_pasting(stack: &Stack, source_map: &SourceMap) -> Result<()> {
+    if !stack.templates.is_frozen(&stack.template)
+        && let Some(mistake) = yaml::find_paste_mistake(&source_map.text)
+    {
+        return Err(source_map.point_at_offset(Error::bad_input(mistake.message), mistake.offset));
+    }
+    Ok(())
 }
 
 /// Parses the rendered text as YAML, and replaces its placeholders by their values.

@@ -148,7 +148,7 @@ proptest::proptest! {
         files.insert("templates/t.j2", FileSource::text(template));
         let mut stack = Stack::read(&files, "s").unwrap();
         stack.set("v", &text);
-        let written = yaml::parse(&stack.render(&WorkerIdentity::sample()).unwrap().to_masked_yaml()).unwrap();
+        let written = crate::yaml::parse(&stack.render(&WorkerIdentity::sample()).unwrap().to_masked_yaml()).unwrap();
         let environment = ComposeProject::new(written, Secrets::default()).workspace().environment();
         proptest::prop_assert_eq!(Vec::from_iter(environment.into_values()), [text.clone(), format!("<{text}>")]);
     }

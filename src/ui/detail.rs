@@ -103,6 +103,9 @@ fn print_summary(detail: &AttemptDetail) {
     }
     let overridden_note = if outcome.overridden { " (overridden)" } else { "" };
     table.add_row(["verdict", &format!("{}{overridden_note}", outcome.verdict)]);
+    if let Some(score) = outcome.score {
+        table.add_row(["score", &score.to_string()]);
+    }
     table.add_row(["cause", &outcome.cause.to_string()]);
     table.add_row(["started", &local_time(outcome.started_at)]);
     table.add_row(["phases", &describe_phases(detail)]);

@@ -4,7 +4,7 @@
 
 use super::{Table, duration, or_blank, or_dash, print_stderr};
 use crate::model::Dollars;
-use crate::report::words::{interval, percent, short_bounds};
+use crate::report::words::{interval, percent, score, short_bounds};
 use crate::report::{RateRow, TierStanding};
 
 /// Prints a row for each rate. The batch and the variant are shown only if they differ between rows.
@@ -21,6 +21,7 @@ pub fn table(rates: &[RateRow]) {
         "RATE",
         "95% INTERVAL",
         "BOUNDS",
+        "MEAN SCORE",
         &pass_at_k_heading,
         "MEDIAN TIME",
         "MEDIAN COST",
@@ -36,6 +37,7 @@ pub fn table(rates: &[RateRow]) {
             or_dash(figures.rate.map(|rate| percent(rate.value))),
             or_dash(figures.rate.map(interval)),
             or_blank(figures.bounds.map(short_bounds)),
+            or_blank(figures.mean_score.map(score)),
             or_blank(pass_at_k.map(percent)),
             or_blank(figures.seconds.map(|spread| duration(spread.median))),
             or_blank(figures.cost.map(|spread| Dollars(spread.median))),

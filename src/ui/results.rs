@@ -1,9 +1,10 @@
 //! Prints a list of attempts with their outcomes, as `labctl results`, `run` and `down` do.
 
-use super::{Table, duration, or_dash, print};
+use super::{Table, duration, or_blank, or_dash, print};
 use crate::lab::DEFAULT_VARIANT;
 use crate::ledger::{AttemptResult, TrialCounts};
 use crate::model::{Dollars, Verdict, counted};
+use crate::report::words::score;
 
 const MAX_NOTE_WIDTH: usize = 60;
 
@@ -18,6 +19,7 @@ pub fn table(outcomes: &[AttemptResult]) {
         "VARIANT",
         "AGENT",
         "VERDICT",
+        "SCORE",
         "CRITERIA",
         "CAUSE",
         "TIME",
@@ -32,6 +34,7 @@ pub fn table(outcomes: &[AttemptResult]) {
             if show_variant { outcome.variant.clone() } else { String::new() },
             format!("{}{}", outcome.agent, if outcome.aided { " (aided)" } else { "" }),
             outcome.verdict.to_string(),
+            or_blank(outcome.score.map(score)),
             criteria_cell(outcome),
             outcome.cause.to_string(),
             duration(seconds_taken(outcome)),

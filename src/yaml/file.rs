@@ -1,14 +1,24 @@
 //! Reads one of the operator's YAML files into a Rust type, reporting each mistaken key at its line.
 
-use super::parser::parse;
+use super::parser::{SyntaxError, parse};
+use super::pasted::{find_look_alike_on_line, find_paste_mistake};
 use super::search::{find_key, find_key_from};
-use crate::diagnostic::{Error, Result, SourceLocation};
+use crate::diagnostic::{Error, Result};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-/// Reads `text`, which errors call `name`. An empty file is an empty mapping, and a top-level key without a value
-/// counts as absent.
+/// Reads `text`, which errors call `name`. An empty file is an empty mapping, and a key without a value counts as
+/// absent.
 pub fn read_file<T: DeserializeOwned>(name: &str, text: &str) -> Result<T> {
+    match find_paste_mistake(text) {
+        Some(mistake) => Err(mistake.in_file(name, text)),
+        None => read_accepted_file(name, text),
+    }
+}
+
+/// Like [`read_file`], but looks for no mistakes of pasting. It is for a batch's stored inputs, which an earlier
+/// release may have accepted with such a mistake.
+pub fn read_accepted_file<T: DeserializeOwned>(name: &str, text: &str) -> Result<T> {
     let file = SourceFile { name, text };
     let mut entries = file.parse_mapping()?;
     entries.retain(|_, value| !value.is_null());
@@ -17,8 +27,7 @@ pub fn read_file<T: DeserializeOwned>(name: &str, text: &str) -> Result<T> {
     let mut errors = Vec::new();
     for (key, value) in &mut entries {
         let Some(mismatch) = check_entry::<T>(key, value) else { continue };
-        // A number in quotes, or a name that looks like a number, can mean only one thing.
-        if let Some(converted) = swap_number_and_string(value)
+        if let Some(converted) = other_reading(value)
             && check_entry::<T>(key, &converted).is_none()
         {
             *value = converted;
@@ -39,13 +48,23 @@ fn check_entry<T: DeserializeOwned>(key: &str, value: &Value) -> Option<Mismatch
     Mismatch::from_serde(&error)
 }
 
-/// Turns `"3"` into `3`, and `3` into `"3"`. `None` for any other kind of value.
-fn swap_number_and_string(value: &Value) -> Option<Value> {
+/// What else a value that does not fit can mean: `"3"` can mean `3`, `3` can mean `"3"`, and a mapping can mean itself
+/// without its blank keys.
+fn other_reading(value: &Value) -> Option<Value> {
     match value {
+        Value::Object(entries) => Some(without_blank_keys(entries)),
         Value::String(text) => text.parse().ok().map(Value::Number),
         Value::Number(number) => Some(number.to_string().into()),
         _ => None,
     }
+}
+
+fn without_blank_keys(entries: &Map<String, Value>) -> Value {
+    let mut kept = Map::new();
+    for (key, value) in entries.iter().filter(|(_, value)| !value.is_null()) {
+        kept.insert(key.clone(), value.as_object().map_or_else(|| value.clone(), without_blank_keys));
+    }
+    kept.into()
 }
 
 /// How an entry of the file fails to fit the type that is being read.
@@ -113,9 +132,10 @@ impl SourceFile<'_> {
 
     /// An error that points at a byte offset in the file, or names only the file if there is no offset.
     fn error(&self, message: String, offset: Option<usize>) -> Error {
-        match offset {
-            Some(offset) => Error::bad_input(message).at(SourceLocation::at_offset(self.name, self.text, offset)),
-            None => Error::bad_input(message).about(self.name),
+        let error = SyntaxError { message, offset }.in_file(self.name, self.text);
+        match offset.and_then(|offset| find_look_alike_on_line(self.text, offset)) {
+            Some(look_alike) => error.note(look_alike.message),
+            None => error,
         }
     }
 }

@@ -7,12 +7,14 @@ mod as_written;
 mod budget;
 mod file;
 mod parser;
+mod pasted;
 mod search;
 mod write;
 
-pub use file::read_file;
-pub use parser::parse;
-pub use search::find_key;
+pub use file::{read_accepted_file, read_file};
+pub use parser::{SyntaxError, parse};
+pub use pasted::{find_fence, find_look_alike_on_line, find_paste_mistake};
+pub use search::{find_key, find_key_from};
 pub use write::to_string;
 
 /// A scalar as text, without the quotes that JSON would give a string.

@@ -2,6 +2,7 @@
 
 use super::search::find_key_from;
 use super::{as_written, budget};
+use crate::diagnostic::{Error, SourceLocation};
 use parking_lot::{Mutex, MutexGuard};
 use serde_json::Value;
 use std::collections::VecDeque;
@@ -24,6 +25,16 @@ pub struct SyntaxError {
     pub message: String,
     /// The byte offset of the mistake in the text, if it is known.
     pub offset: Option<usize>,
+}
+
+impl SyntaxError {
+    /// The error for the operator. `text` is that of the file `name`.
+    pub fn in_file(self, name: &str, text: &str) -> Error {
+        match self.offset {
+            Some(offset) => Error::bad_input(self.message).at(SourceLocation::at_offset(name, text, offset)),
+            None => Error::bad_input(self.message).about(name),
+        }
+    }
 }
 
 impl From<serde_yaml::Error> for SyntaxError {

@@ -77,13 +77,16 @@ pub fn tap_run(results: &str) -> CheckRun {
         evidence: String::new(),
     };
     let criteria = results.chars().enumerate().map(criterion).collect();
-    CheckRun { tap: Some(Tap { criteria, has_plan: true, plan_came_first: true, fault: None }), ..status_run(0) }
+    CheckRun {
+        report: Some(TestReport { criteria, has_plan: true, plan_came_first: true, ..TestReport::default() }),
+        ..status_run(0)
+    }
 }
 
 /// Like [`tap_run`], but the plan comes after the results.
 pub fn with_no_plan_first(results: &str) -> CheckRun {
     let mut run = tap_run(results);
-    run.tap.get_or_insert_default().plan_came_first = false;
+    run.report.get_or_insert_default().plan_came_first = false;
     run
 }
 

@@ -56,12 +56,19 @@ fn self_caused_run() -> impl Strategy<Value = CheckRun> {
         1 => Just(CommandEnd::Flooded),
         1 => Just(CommandEnd::Error { message: "lost".into(), workspace_answers: false }),
     ];
-    let tap = ("[+-]{0,4}", any::<bool>(), prop::option::weighted(0.2, Just("cut short".to_owned())))
-        .prop_map(|(results, plan_came_first, fault)| Tap { plan_came_first, fault, ..tap_run(&results).tap.unwrap() });
+    let report = ("[+-]{0,4}", any::<bool>(), prop::option::weighted(0.2, Just("cut short".to_owned()))).prop_map(
+        |(results, plan_came_first, fault)| TestReport { plan_came_first, fault, ..tap_run(&results).report.unwrap() },
+    );
     let load =
         prop::option::weighted(0.1, select(vec![1.0, 90.0]).prop_map(|seconds| does_not_load(seconds).load.unwrap()));
-    (end, prop::option::of(tap), load, any::<bool>(), self_caused_failures()).prop_map(
-        |(end, tap, load, reached_hosts, services)| CheckRun { tap, load, reached_hosts, services, ..run_ending(end) },
+    (end, prop::option::of(report), load, any::<bool>(), self_caused_failures()).prop_map(
+        |(end, report, load, reached_hosts, services)| CheckRun {
+            report,
+            load,
+            reached_hosts,
+            services,
+            ..run_ending(end)
+        },
     )
 }
 
@@ -118,7 +125,7 @@ proptest! {
         other in self_caused_run(),
     ) {
         let run = CheckRun { services, ..run };
-        let mut other = CheckRun { tap: other.tap, ..run.clone() };
+        let mut other = CheckRun { report: other.report, ..run.clone() };
         if matches!(other.end, CommandEnd::Status(_)) {
             other.end = CommandEnd::Status(i32::from(run.end == CommandEnd::Status(0)));
         }
@@ -153,7 +160,7 @@ proptest! {
         prop_assert!(ruling.grade.verdict != Verdict::None && ruling.cause.means_agent_had_its_turn(), "{ruling:?}");
         prop_assert_eq!((ruling.retry, ruling.trouble), (None, None));
         let counted = evidence.check_runs.last().unwrap();
-        let is_whole = counted.result_count() >= 3 || counted.tap.as_ref().is_some_and(|tap| tap.plan_came_first);
+        let is_whole = counted.result_count() >= 3 || counted.report.as_ref().is_some_and(|report| report.plan_came_first);
         prop_assert_eq!(ruling.grade.verdict == Verdict::Pass, counted.has_passed() && is_whole);
     }
 

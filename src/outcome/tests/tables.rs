@@ -244,7 +244,7 @@ fn rulings_on_what_the_checks_do() {
         Scenario { gradings: vec![grading], solution, passed_work, starter: Some(starter) }
     };
     let mut bails_out = tap_run("+");
-    bails_out.tap.get_or_insert_default().fault = Some("the checks bailed out".into());
+    bails_out.report.get_or_insert_default().fault = Some("the checks bailed out".into());
     let lost = run_ending(CommandEnd::Error { message: "it is not running".into(), workspace_answers: false });
     let disturbed =
         |run: CheckRun| CheckRun { services: service_failure(ServiceRole::Other, FailureKind::Exited(Some(1))), ..run };

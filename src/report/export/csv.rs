@@ -19,7 +19,7 @@ struct CsvColumn {
 }
 
 /// New columns go at the end, so that the others keep their positions.
-const COLUMNS: [CsvColumn; 33] = [
+const COLUMNS: [CsvColumn; 34] = [
     CsvColumn { heading: "attempt", pointer: "/attempt" },
     CsvColumn { heading: "trial", pointer: "/trial" },
     CsvColumn { heading: "batch", pointer: "/batch" },
@@ -53,6 +53,7 @@ const COLUMNS: [CsvColumn; 33] = [
     CsvColumn { heading: "tokens_metered", pointer: "/report/tokens_metered" },
     CsvColumn { heading: "cost_metered", pointer: "/report/cost_metered" },
     CsvColumn { heading: "reported_cost", pointer: "/report/reported/cost" },
+    CsvColumn { heading: "score", pointer: "/score" },
 ];
 
 pub fn write(ledger: &Ledger, filter: &ResultFilter, out: &mut dyn Write) -> Result<()> {

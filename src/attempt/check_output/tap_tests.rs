@@ -7,13 +7,13 @@ use proptest::prelude::*;
 
 /// The grade of checks that printed `stdout` and exited with `status`. No verdict means that the checks broke.
 fn grade(stdout: &str, status: i32) -> Grade {
-    CheckRun { tap: read(stdout), end: CommandEnd::Status(status), ..CheckRun::default() }.standalone_grade()
+    CheckRun { report: read(stdout).report, end: CommandEnd::Status(status), ..CheckRun::default() }.standalone_grade()
 }
 
 #[test]
 fn only_a_plan_before_the_first_result_comes_first() {
     let first = ["1..1\nok 1\n", "ok 1\n1..1\n", "# Subtest: a\n    1..1\n    ok 1\nok 1\n1..1\n"]
-        .map(|text| read(text).unwrap().plan_came_first);
+        .map(|text| read(text).report.unwrap().plan_came_first);
     assert_eq!(first, [true, false, false]);
 }
 
@@ -88,11 +88,17 @@ fn an_incomplete_or_inconsistent_report_gives_no_verdict() {
         ("not ok 1\n", 2, "exited with status 2"),
         ("1..0 # nothing to do\n", 0, "judged nothing"),
         ("1..1\nok 1 # skip\n", 0, "judged nothing"),
-        ("1..1\nok 1\n1..1\n", 0, "two plans"),
+        ("1..2\nok 1\n1..2\n", 0, "two plans"),
+        ("1..1\nok 1\n1..1\n", 0, "planned 1 results and printed 0"),
+        ("1..1\nok 1 - a {\n    1..1\n    ok 1\n", 0, "breaks off"),
         ("TAP version 13\nok 1\n", 0, "no plan"),
         ("TAP version 13\nnot ok 1\n", 1, "no plan"),
         (&"ok - a\n".repeat(10_001), 0, "more than 10000 results"),
-        ("TAP version 13\nnot ok 1 - t.js\n  ---\n  exitCode: 1\n  ...\n1..1\n", 1, "test file crashed"),
+        (
+            "TAP version 13\n# Cannot find package 'chai'\nnot ok 1 - t.js\n  ---\n  exitCode: 1\n  ...\n1..1\n",
+            1,
+            "test file crashed",
+        ),
         ("TAP version 13\n# Subtest: a\n    not ok 1 - b\n", 1, "breaks off"),
     ] {
         let grade = grade(text, status);

@@ -1,17 +1,22 @@
-//! Reads what the checks print as the Test Anything Protocol (TAP), in the forms that `node --test` and bats write.
+//! Reads what the checks print as the Test Anything Protocol (TAP), in the forms that real test tools write.
 //!
 //! A result is a line such as `ok 1 - name` or `not ok 2 - name`, and a plan, `1..N`, says how many results there are.
-//! Subtests are indented by four spaces and come before their parent's result. The comments and the YAML block that
-//! follow a result are its evidence.
+//! Subtests are indented by four spaces. They come before their parent's result, or after it in braces. The comments and
+//! the YAML block that follow a result are its evidence. Several reports may follow one another.
 
+use super::tap_line::{self, parse_plan, parse_result, strip_ignoring_case};
+use super::{MAX_DEPTH, MAX_RESULTS, append_evidence, node_crash, truncate_evidence};
 use crate::model::Criterion;
-use crate::outcome::Tap;
+use crate::outcome::TestReport;
 use std::ops::ControlFlow;
 
-const MAX_EVIDENCE_BYTES: usize = 8 << 10;
-const MAX_RESULTS: usize = 10_000;
-const MAX_DEPTH: usize = 32;
-const MAX_NAME_LENGTH: usize = 500;
+/// What a text holds.
+pub struct FoundTap<'a> {
+    /// `None` if it has no TAP.
+    pub report: Option<TestReport>,
+    /// The lines that are no part of TAP.
+    pub other_lines: Vec<&'a str>,
+}
 
 /// The tests at one depth since their parent began.
 #[derive(Default)]
@@ -24,50 +29,54 @@ struct Level {
     criteria: Vec<Criterion>,
 }
 
-/// Reads the checks' whole output. Returns `None` if it holds no TAP.
-pub fn read(text: &str) -> Option<Tap> {
-    let mut reader = Reader { levels: vec![Level::default()], ..Reader::default() };
-    for line in text.lines() {
-        if reader.read_line(line.trim_end()).is_break() {
+/// Reads the checks' whole output.
+pub fn read(text: &str) -> FoundTap<'_> {
+    let mut reader = Reader { has_bats_timing: tap_line::has_bats_timing(text), ..Reader::default() };
+    reader.report.has_plan = true;
+    let mut lines = text.lines().map(str::trim_end).filter(|line| !line.is_empty()).peekable();
+    while let Some(line) = lines.next() {
+        if reader.read_line(line, lines.peek().copied().unwrap_or_default()).is_break() {
             break;
         }
     }
-    if reader.levels.iter().skip(1).any(|level| level.results > 0) || reader.block_indent.is_some() {
-        reader.fail("the checks' output breaks off in the middle of a test".into());
-    }
-    reader.report.has_plan = reader.levels[0].plan.is_some();
-    // A script's bare result lines may do without a plan, but a test runner always ends with one.
-    if reader.has_header && !reader.report.has_plan {
-        reader.fail("the checks printed no plan".into());
-    }
-    reader.report.criteria = reader.close(0);
-    reader.is_tap.then_some(reader.report)
+    reader.end_report();
+    FoundTap { report: reader.is_tap.then_some(reader.report), other_lines: reader.other_lines }
 }
 
-/// The state of reading a report line by line.
+/// The state of reading the output line by line.
 #[derive(Default)]
-struct Reader {
-    report: Tap,
+struct Reader<'a> {
+    /// All the reports that have ended, as one.
+    report: TestReport,
+    other_lines: Vec<&'a str>,
     /// Whether any line so far was recognised as TAP.
     is_tap: bool,
+    has_bats_timing: bool,
+    /// Whether `prove` has named a file, so that it will print its own `ok` after that file's report.
+    is_under_prove: bool,
     /// The levels that are open, outermost first.
     levels: Vec<Level>,
+    /// The results whose subtests follow in braces that are still open, each with its depth.
+    braced_parents: Vec<(usize, Criterion)>,
     /// The depth of the criterion that further evidence belongs to. `None` if the last result is not a criterion, or
     /// a plan or a header has come since.
     evidence_depth: Option<usize>,
+    /// The comments since the last result, and those before it.
+    comments: Vec<&'a str>,
+    comments_before_result: Vec<&'a str>,
     /// The indent of the YAML block that is open.
     block_indent: Option<usize>,
     /// Whether the line before was a result, which a YAML block must follow directly.
     follows_result: bool,
-    /// Whether there was a `TAP version` or `# Subtest` line, as a test runner prints.
+    /// Whether the present report has a `TAP version` or `# Subtest` line, as a test runner prints.
     has_header: bool,
     /// How many results there have been, at all depths.
     results: usize,
 }
 
-impl Reader {
+impl<'a> Reader<'a> {
     /// Returns `Break` when the rest of the output is not to be read.
-    fn read_line(&mut self, line: &str) -> ControlFlow<()> {
+    fn read_line(&mut self, line: &'a str, next_line: &str) -> ControlFlow<()> {
         let text = line.trim_start_matches(' ');
         let indent = line.len() - text.len();
         let follows_result = std::mem::take(&mut self.follows_result);
@@ -87,21 +96,92 @@ impl Reader {
             return ControlFlow::Break(());
         } else if is_valid_depth && let Some(count) = parse_plan(text) {
             self.add_plan(depth, count);
-        } else if may_be_result && let Some(result) = parse_result(text) {
-            self.results += 1;
+        } else if self.is_under_prove && self.is_report_whole() && tap_line::is_prove_verdict(line) {
+            self.end_report();
+        } else if may_be_result && self.read_result(text, depth, next_line) {
             if self.results > MAX_RESULTS {
                 self.fail(format!("the checks printed more than {MAX_RESULTS} results"));
                 return ControlFlow::Break(());
             }
-            self.add_result(depth, result);
+        } else if text == "}"
+            && let Some((_, parent)) = self.braced_parents.pop_if(|(parent_depth, _)| *parent_depth * 4 == indent)
+        {
+            self.add_result(depth, parent);
         } else if text.starts_with("TAP version") || text.starts_with("# Subtest") {
+            if indent == 0 && self.is_report_whole() {
+                self.end_report();
+            }
             self.has_header = true;
             self.is_tap = true;
             self.evidence_depth = None;
         } else if let Some(comment) = text.strip_prefix('#') {
-            self.add_evidence(comment.strip_prefix(' ').unwrap_or(comment));
+            let comment = comment.strip_prefix(' ').unwrap_or(comment);
+            self.comments.push(comment);
+            self.add_evidence(comment);
+        } else {
+            self.read_other_line(line, indent);
         }
         ControlFlow::Continue(())
+    }
+
+    /// Returns false if `text` is not a result.
+    fn read_result(&mut self, text: &str, depth: usize, next_line: &str) -> bool {
+        // A name can end with a brace too, so the next line must be a subtest's or the closing one.
+        let next_text = next_line.trim_start();
+        let has_subtests = next_text == "}" || (next_line.len() - next_text.len() > depth * 4 && next_text != "---");
+        let before_brace = text.strip_suffix(" {").filter(|_| has_subtests);
+        let text = before_brace.unwrap_or(text);
+        let text = if self.has_bats_timing { tap_line::without_bats_timing(text) } else { text.to_owned() };
+        let Some(result) = parse_result(&text) else { return false };
+
+        if depth == 0 && self.is_report_whole() && tap_line::is_first_result(&text) {
+            self.end_report();
+        }
+        self.results += 1;
+        self.is_tap = true;
+        self.comments_before_result = std::mem::take(&mut self.comments);
+        if before_brace.is_some() {
+            self.braced_parents.push((depth, result));
+            self.evidence_depth = None;
+        } else {
+            self.add_result(depth, result);
+        }
+        true
+    }
+
+    fn read_other_line(&mut self, line: &'a str, indent: usize) {
+        self.other_lines.push(line);
+        self.is_under_prove |= tap_line::is_prove_file_heading(line);
+        // mocha indents a failure's message, and gives it no other mark.
+        if indent > 0 {
+            self.add_evidence(line.trim_start());
+        }
+    }
+
+    /// Whether the present report has a plan and as many results as that says, so that more TAP begins another.
+    fn is_report_whole(&self) -> bool {
+        self.levels.first().is_some_and(|level| level.plan == Some(level.results))
+    }
+
+    /// Checks the present report, and adds its criteria to those of the earlier ones.
+    fn end_report(&mut self) {
+        let has_open_subtests = self.levels.iter().skip(1).any(|level| level.results > 0);
+        if has_open_subtests || self.block_indent.is_some() || !self.braced_parents.is_empty() {
+            self.fail("the checks' output breaks off in the middle of a test".into());
+        }
+        let has_plan = self.levels.first().is_some_and(|level| level.plan.is_some());
+        // A script's bare result lines may do without a plan, but a test runner always ends with one.
+        if std::mem::take(&mut self.has_header) && !has_plan {
+            self.fail("the checks printed no plan".into());
+        }
+        if !self.levels.is_empty() {
+            self.report.has_plan &= has_plan;
+            // The plan of one report cannot show that a later one is missing.
+            self.report.plan_came_first &= self.report.criteria.is_empty() && !self.is_under_prove;
+        }
+        let criteria = self.close(0);
+        self.report.criteria.extend(criteria);
+        self.evidence_depth = None;
     }
 
     /// Reads a line inside a YAML block. Whatever it looks like, it is never a result or a plan.
@@ -113,7 +193,10 @@ impl Reader {
             return;
         }
         // This is how `node --test` reports a test file that crashed.
-        if is_outermost && text.starts_with("exitCode:") {
+        if is_outermost
+            && text.starts_with("exitCode:")
+            && node_crash::may_be_fault_of_checks(&self.comments_before_result)
+        {
             self.fail("a test file crashed".into());
         }
         // Only the block's own indent is taken off, so that nested YAML keeps its shape.
@@ -123,6 +206,9 @@ impl Reader {
     }
 
     fn add_plan(&mut self, depth: usize, count: usize) {
+        if depth == 0 && self.is_report_whole() {
+            self.end_report();
+        }
         self.is_tap = true;
         self.evidence_depth = None;
         self.report.plan_came_first |= depth == 0 && self.results == 0;
@@ -150,7 +236,6 @@ impl Reader {
         if is_criterion {
             level.criteria.push(result);
         }
-        self.is_tap = true;
         self.evidence_depth = is_criterion.then_some(depth);
         self.follows_result = true;
     }
@@ -159,10 +244,7 @@ impl Reader {
     fn add_evidence(&mut self, line: &str) {
         let Some(depth) = self.evidence_depth else { return };
         let Some(criterion) = self.levels.get_mut(depth).and_then(|level| level.criteria.last_mut()) else { return };
-        if criterion.evidence.len() < MAX_EVIDENCE_BYTES {
-            let separator = if criterion.evidence.is_empty() { "" } else { "\n" };
-            criterion.evidence = truncate_evidence(&format!("{}{separator}{line}", criterion.evidence));
-        }
+        append_evidence(&mut criterion.evidence, line);
     }
 
     /// The level at `depth`, which is opened if need be.
@@ -188,68 +270,6 @@ impl Reader {
     /// Records why the output is not a whole report. Only the first reason is kept.
     fn fail(&mut self, fault: String) {
         self.report.fault.get_or_insert(truncate_evidence(&fault));
-    }
-}
-
-/// Reads the count from a line such as `1..3 # comment`.
-fn parse_plan(text: &str) -> Option<usize> {
-    text.strip_prefix("1..")?.split('#').next()?.trim_end().parse().ok()
-}
-
-/// Reads a line such as `not ok 2 - name # SKIP reason`, of which all but the `ok` or `not ok` is optional.
-fn parse_result(text: &str) -> Option<Criterion> {
-    let passed = !text.starts_with("not ok");
-    let rest = text.strip_prefix(if passed { "ok" } else { "not ok" })?;
-    if !rest.is_empty() && !rest.starts_with(' ') {
-        return None;
-    }
-    let mut characters = strip_number_and_dash(rest.trim_start()).chars();
-    let mut name = String::new();
-    let mut directive = None;
-    while let Some(character) = characters.next() {
-        let ahead = characters.as_str();
-        match character {
-            // A backslash escapes a backslash or a `#`.
-            '\\' if ahead.starts_with(['\\', '#']) => name.extend(characters.next()),
-            '#' if (name.is_empty() || name.ends_with(' ')) && is_directive(ahead.trim_start()) => {
-                directive = Some(ahead.trim());
-                break;
-            }
-            _ => name.push(character),
-        }
-    }
-    let name = name.trim().chars().take(MAX_NAME_LENGTH).collect();
-    Some(Criterion {
-        name,
-        passed,
-        skipped: directive.is_some(),
-        evidence: truncate_evidence(directive.unwrap_or_default()),
-    })
-}
-
-/// Turns `2 - name` into `name`. Either the number or the dash may be missing.
-fn strip_number_and_dash(text: &str) -> &str {
-    let (first_word, after) = text.split_once(' ').unwrap_or((text, ""));
-    let is_number = first_word.bytes().all(|byte| byte.is_ascii_digit());
-    let rest = if is_number { after.trim_start() } else { text };
-    if rest == "-" { "" } else { rest.strip_prefix("- ").unwrap_or(rest) }
-}
-
-/// Whether the text after a `#` marks a test as skipped or still to do.
-fn is_directive(text: &str) -> bool {
-    let ends_word = |rest: &str| !rest.starts_with(char::is_alphanumeric);
-    ["skipped", "skip", "todo"].iter().any(|word| strip_ignoring_case(text, word).is_some_and(ends_word))
-}
-
-fn strip_ignoring_case<'a>(text: &'a str, prefix: &str) -> Option<&'a str> {
-    text.split_at_checked(prefix.len()).filter(|(start, _)| start.eq_ignore_ascii_case(prefix)).map(|(_, rest)| rest)
-}
-
-/// Cuts evidence to a size that suits a ledger row. The whole output is saved beside the work.
-pub fn truncate_evidence(text: &str) -> String {
-    match (MAX_EVIDENCE_BYTES..text.len()).find(|end| text.is_char_boundary(*end)) {
-        Some(end) => format!("{} […]", &text[..end]),
-        None => text.to_owned(),
     }
 }
 
