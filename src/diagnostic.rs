@@ -274,6 +274,11 @@ impl Error {
     }
 
     /// The hint, if there is one.
+    /// The last lines of what another program printed, if the error has them.
+    pub fn output_text(&self) -> Option<&str> {
+        self.output.as_deref()
+    }
+
     pub fn hint_text(&self) -> Option<&str> {
         self.hint.as_deref()
     }

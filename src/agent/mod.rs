@@ -40,6 +40,8 @@ pub enum Agent {
     Program(Box<Program>),
     /// Hands in these files. `validate` uses it to try the checks on a wrong solution.
     Files(FileSet),
+    /// Hands in work that exists already, from `run --submission`.
+    Submission(FileSet),
     /// A person or an outside program, in a worker that `labctl up` started.
     Operator,
 }
@@ -60,6 +62,9 @@ pub struct TurnInputs {
 impl Agent {
     /// The agent that a variant has chosen. With no choice, that is the reference agent.
     pub fn from_selection(selection: &Selection, lab_files: &FileSet) -> Result<Self> {
+        if selection.submission.is_some() {
+            return Ok(Self::Submission(lab_files.folder(&selection.submission_folder())));
+        }
         let definition = match (selection.agent.as_deref(), &selection.agent_command) {
             (Some(_), Some(_)) => return Err(Error::bad_input("give either `agent` or `agent-command`, not both")),
             (None, Some(script)) if script.trim().is_empty() => {
@@ -84,6 +89,7 @@ impl Agent {
     pub fn name(&self) -> &str {
         match self {
             Self::Reference | Self::Files(_) => "reference",
+            Self::Submission(_) => "submission",
             Self::None => "none",
             Self::Program(program) => &program.definition.name,
             Self::Operator => "operator",
@@ -92,6 +98,9 @@ impl Agent {
 
     /// A line that tells this agent from another of the same name: its file's digest, its model and its provider.
     pub fn version(&self) -> String {
+        if let Self::Submission(files) = self {
+            return format!("{} sha256:{}", self.name(), files.digest().unwrap_or_default());
+        }
         let Self::Program(program) = self else {
             return format!("{} in labctl {}", self.name(), env!("CARGO_PKG_VERSION"));
         };
@@ -112,7 +121,12 @@ impl Agent {
 
     /// Whether labctl itself does this agent's work.
     pub fn is_built_in(&self) -> bool {
-        matches!(self, Self::Reference | Self::None | Self::Files(_))
+        self.only_hands_in_files() || matches!(self, Self::None)
+    }
+
+    /// Whether it hands in existing work, which the services have not loaded.
+    pub fn only_hands_in_files(&self) -> bool {
+        matches!(self, Self::Reference | Self::Files(_) | Self::Submission(_))
     }
 
     /// The API that the agent reaches its model through, at the variant's base URL if it has one.
@@ -178,7 +192,7 @@ impl Agent {
     pub fn turn_inputs(&self, assignment: &Assignment) -> TurnInputs {
         match self {
             Self::Reference => reference_turn(assignment),
-            Self::Files(files) => TurnInputs { work: files.clone(), ..TurnInputs::default() },
+            Self::Files(files) | Self::Submission(files) => TurnInputs { work: files.clone(), ..TurnInputs::default() },
             Self::Program(program) => {
                 let script = Some(program.definition.command.clone());
                 TurnInputs { script, environment: program.environment(), ..TurnInputs::default() }
@@ -194,7 +208,10 @@ fn reference_turn(assignment: &Assignment) -> TurnInputs {
         return TurnInputs { work: assignment.solution(), ..TurnInputs::default() };
     };
     let mut supplies = FileSet::default();
-    supplies.insert_all("solution", &assignment.solution());
+    // The solution of a Harbor task is at a place of its own, and only the script that starts it is needed here.
+    let solution =
+        if assignment.harbor.is_some() { assignment.solution().without("files") } else { assignment.solution() };
+    supplies.insert_all("solution", &solution);
     TurnInputs {
         supplies,
         script: Some(r#"exec "$LABCTL_SUPPLIES/solution/$LABCTL_SOLVE""#.into()),

@@ -2,10 +2,10 @@
 //!
 //! The command does not run the agent until [`AgentProcess::begin`], so it can be started ahead of need.
 
-use super::Condition;
 use super::agent_process::AgentProcess;
 use super::provision::prompt_file;
 use super::worker::Worker;
+use super::{Condition, harbor};
 use crate::agent::TurnInputs;
 use crate::diagnostic::{ErrorContext, Result};
 use crate::runtime::Exec;
@@ -28,10 +28,11 @@ impl Round {
 /// Starts the turn's script with the round's prompt as its input. Returns `None` for a turn that has no script.
 pub fn start(condition: &Condition, worker: &Worker, turn: &TurnInputs, round: Round) -> Result<Option<AgentProcess>> {
     let Some(script) = &turn.script else { return Ok(None) };
-    let mut exec = Exec {
-        is_controlled_by_stdin: true,
-        ..Exec::new(["sh", "-c", r#"exec sh -c "$0" <"$LABCTL_PROMPT""#, script])
+    let exec = match condition.setup.harbor() {
+        Some(_) => harbor::agent::command(script),
+        None => Exec::new(["sh", "-c", r#"exec sh -c "$0" <"$LABCTL_PROMPT""#, script]),
     };
+    let mut exec = Exec { is_controlled_by_stdin: true, ..exec.as_agent(&worker.info) };
     exec.environment = labctl_variables(condition, worker, round);
     exec.environment.extend(turn.environment.iter().cloned());
     let (reader, control_pipe) = std::io::pipe().doing("make a pipe")?;

@@ -1,6 +1,7 @@
 //! Puts an assignment's checks into a workspace, runs them, and reads what they give.
 
 use super::check_output::{self, CheckOutput, truncate_evidence};
+use super::harbor;
 use super::workspace::{STACK_COMMAND_TIMEOUT, Workspace};
 use crate::diagnostic::{ErrorContext, Result, last_lines};
 use crate::files::{Archive, FileSet};
@@ -14,6 +15,9 @@ use std::io::Read;
 
 /// How the name of the checks' folder begins, inside the worker's read-only supplies folder.
 pub const FOLDER_PREFIX: &str = "checks-";
+
+/// The variable in which the checks have the path of their own folder.
+pub const CHECKS_VARIABLE: &str = "LABCTL_CHECKS";
 
 /// Checks that print more than this to stdout, counting their JUnit file, are ended.
 const MAX_OUTPUT_BYTES: usize = 4 << 20;
@@ -43,7 +47,10 @@ impl<'a> PackedChecks<'a> {
     pub fn of(assignment: &'a Assignment) -> Result<Self> {
         let folder_name = format!("{FOLDER_PREFIX}{}", random_hex(8));
         let mut supplies = FileSet::default();
-        supplies.insert_all(&folder_name, &assignment.checks());
+        // The tests of a Harbor task have a place of their own.
+        let checks =
+            if assignment.harbor.is_some() { assignment.checks().without("tests") } else { assignment.checks() };
+        supplies.insert_all(&folder_name, &checks);
         Ok(Self { assignment, folder_name, archive: Archive::of(&supplies)? })
     }
 }
@@ -74,11 +81,22 @@ impl CheckRecord {
         let PackedChecks { assignment, folder_name, archive } = checks;
         let info = workspace.info;
         workspace.put_archive(Destination::SUPPLIES, archive)?;
-        let program = format!("{}/{folder_name}/run", info.supplies);
-        let timeout = assignment.check_timeout();
+        let folder = format!("{}/{folder_name}", info.supplies);
+        let program = format!("{folder}/run");
+        let environment = vec![(CHECKS_VARIABLE.into(), folder)];
+        if let Some(trial) = &assignment.harbor {
+            return harbor::verifier::run(
+                self,
+                workspace,
+                assignment,
+                trial,
+                Exec { environment, ..Exec::new([program]) },
+            );
+        }
 
+        let timeout = assignment.check_timeout();
         let junit_mark = format!("junit-{folder_name}");
-        let exec = Exec::new(["sh", "-c", RUN_AND_PRINT_JUNIT, &program, &junit_mark]);
+        let exec = Exec { environment, ..Exec::new(["sh", "-c", RUN_AND_PRINT_JUNIT, &program, &junit_mark]) };
         let mut printed = Vec::new();
         // Checks that print too much are ended when the reading stops. The extra byte shows that they passed the limit.
         let read_up_to_limit =

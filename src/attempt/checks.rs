@@ -4,11 +4,12 @@
 
 use super::check_program::{CheckRecord, PackedChecks};
 use super::worker::Worker;
-use super::{gateway_log, memory_watch, services};
+use super::{gateway_log, harbor, memory_watch, services};
 use crate::diagnostic::{ErrorContext, Result};
 use crate::files::create_folders;
 use crate::model::AwakeInstant;
 use crate::outcome::{CheckRun, CommandEnd};
+use crate::runtime::Exec;
 use crate::stack::GATEWAY;
 use std::fs;
 use std::path::Path;
@@ -28,16 +29,17 @@ pub fn run(worker: &Worker, prepare: impl FnOnce() -> Result<()>, load: Load, fo
     let context = worker.context;
     context.when_there_is_room(|| create_folders(folder).doing_in_lab(format!("create {}", folder.display())))?;
     let checks = context.when_there_is_room(|| PackedChecks::of(assignment))?;
-    let workspace = worker.workspace();
 
     let mut record = CheckRecord::starting_now();
     let began = AwakeInstant::now();
     let ran = memory_watch::sample_during(worker, || {
         prepare()?;
-        if load == Load::First && !record.run_load(&workspace, &worker.setup.stack)? {
-            return Ok(());
-        }
-        record.run_checks(&workspace, checks)
+        worker.with_workspace(|workspace| {
+            if load == Load::First && !record.run_load(workspace, &worker.setup.stack)? {
+                return Ok(());
+            }
+            record.run_checks(workspace, checks)
+        })
     });
     let CheckRecord { mut run, outputs } = record;
     run.slept_seconds = began.slept_since().as_secs_f64();
@@ -46,7 +48,7 @@ pub fn run(worker: &Worker, prepare: impl FnOnce() -> Result<()>, load: Load, fo
     }
     worker.cancel.check()?;
     if let Err(error) = ran {
-        run.end = CommandEnd::Error { message: error.summary(), workspace_answers: worker.can_run_commands() };
+        run.end = CommandEnd::Error { message: error.summary(), workspace_answers: can_run_checks(worker) };
     }
     let states =
         if run.end == CommandEnd::Status(0) { worker.services()? } else { worker.services_after_a_failure()? };
@@ -54,4 +56,12 @@ pub fn run(worker: &Worker, prepare: impl FnOnce() -> Result<()>, load: Load, fo
     run.services = services::report(worker, &states);
     run.reached_hosts = worker.info.limits.contains_key(GATEWAY) && gateway_log::has_reached_a_host(worker);
     Ok(run)
+}
+
+/// Whether the workspace can run a command in the way that it runs the checks. An agent can break that alone, as by
+/// removing the user that they run as.
+fn can_run_checks(worker: &Worker) -> bool {
+    let Some(trial) = worker.setup.harbor() else { return worker.can_run_commands() };
+    worker
+        .with_workspace(|workspace| workspace.can_run(&harbor::verifier::as_tests(Exec::shell(":"), workspace, trial)))
 }

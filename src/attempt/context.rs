@@ -1,6 +1,6 @@
 //! The settings and shared state that every attempt of one batch is given.
 
-use super::{AttemptEvent, ControlCache, MemoryLog};
+use super::{AttemptEvent, ControlCache, MemoryLog, harbor};
 use crate::agent::{Agent, TurnInputs};
 use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::files::Archive;
@@ -10,7 +10,9 @@ use crate::model::{AttemptId, BatchId, Cancel, Observer, Pins, ProgressEvent, Ru
 use crate::outcome::Interruption;
 use crate::runtime::{Runtime, RuntimeInfo};
 use parking_lot::Mutex;
+use std::borrow::Cow;
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -111,7 +113,7 @@ impl Condition {
     pub fn grading(&self) -> Option<GradingMode> {
         Some(match self.setup.assignment.as_ref()?.grading {
             // These agents only copy files in, so the services have yet to load them.
-            GradingMode::Live if matches!(self.agent, Agent::Reference | Agent::Files(_)) => GradingMode::InPlace,
+            GradingMode::Live if self.agent.only_hands_in_files() => GradingMode::InPlace,
             grading => grading,
         })
     }
@@ -147,6 +149,11 @@ impl BatchContext<'_> {
     pub fn condition(&self, name: &ConditionName) -> Result<&Condition> {
         let found = self.conditions.iter().find(|condition| condition.name() == *name);
         found.ok_or_else(|| Error::broken(format!("the batch {} has no variant `{}`", self.batch, name.variant)))
+    }
+
+    /// The pins with a setup's images. Those that are built while the batch runs are only in the ledger.
+    pub fn pins_for(&self, setup: &Setup) -> Result<Cow<'_, Pins>> {
+        Ok(if setup.is_built_late { Cow::Owned(self.ledger.pins(&self.batch)?) } else { Cow::Borrowed(&self.pins) })
     }
 
     /// Whether the batch has more than one variant.
@@ -207,7 +214,8 @@ impl BatchContext<'_> {
 
     /// Packs an attempt's saved work for a worker. Fails if it is no longer what was saved.
     pub fn pack_saved_work(&self, attempt: &AttemptId) -> Result<Archive> {
-        let archive = self.when_there_is_room(|| Archive::of_saved(&self.ledger.work_folder(attempt)));
+        let is_work = |name: &Path| name != Path::new(harbor::artifacts::SAVED_FOLDER);
+        let archive = self.when_there_is_room(|| Archive::of_saved(&self.ledger.work_folder(attempt), is_work));
         // This comes second, so that it also finds what was lost during the packing.
         self.ledger.verify_work(attempt)?;
         archive

@@ -179,6 +179,7 @@ fn digest_of_checks(context: &BatchContext, condition: &Condition, assignment: &
     let mut stack = condition.setup.for_grading().stack;
     stack.prepared.clear();
     let project = stack.render(&WorkerIdentity::sample())?;
+    let pins = context.pins_for(&condition.setup)?;
     let files = [assignment.checks(), assignment.solution(), assignment.starter(), stack.templates.clone()];
     let mut inputs = serde_json::json!([
         files.iter().map(files::FileSet::digest).collect::<Result<Vec<_>>>()?,
@@ -187,10 +188,15 @@ fn digest_of_checks(context: &BatchContext, condition: &Condition, assignment: &
         project.to_masked_yaml(),
         stack.load,
         context.runtime.kind(),
-        runtime::software_of(&project, &context.pins),
+        runtime::software_of(&project, &pins),
     ]);
     if assignment.check_format != CheckFormat::Auto {
         inputs = serde_json::json!([inputs, assignment.check_format]);
+    }
+    if let Some(trial) = &assignment.harbor {
+        // The solution runs on the agent's stack, which may not be that of the tests.
+        let agents_stack = condition.setup.without_agent().stack;
+        inputs = serde_json::json!([inputs, trial, agents_stack.vars, agents_stack.templates.digest()?]);
     }
     files::digest(inputs.to_string().as_bytes()).doing("hash the checks")
 }

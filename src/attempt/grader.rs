@@ -2,6 +2,7 @@
 
 use super::agent_command::{self, Round};
 use super::checks::{self, Load};
+use super::harbor::artifacts;
 use super::journal::Journal;
 use super::worker::Worker;
 use super::{BatchContext, Condition, provision};
@@ -29,30 +30,75 @@ pub enum Submission<'a> {
 /// Starts a worker that has the submission and nothing else of an agent's, runs the checks, and removes the worker.
 /// What the checks and the services print is saved in `folder`.
 pub fn in_new_worker(context: &BatchContext, setup: &Setup, submission: Submission, folder: &Path) -> Result<CheckRun> {
-    let (role, owner, cancel) = match submission {
-        Submission::Saved { owner, .. } => (WorkerRole::Grader, owner, context.cancel()),
-        Submission::Passed { cancel, .. } | Submission::BuiltIn { cancel, .. } => (WorkerRole::Control, None, cancel),
-    };
-    cancel.check()?;
-    let setup = setup.for_grading();
-    let mut worker = Worker::register(context, &setup, owner, role, None)?;
-    worker.cancel = cancel.clone();
-    let run = match submission {
+    let graders_setup = setup.for_grading();
+    let new_worker = NewWorker { context, setup: &graders_setup, submission, logs: &folder.join("logs") };
+    match submission {
         Submission::Saved { attempt, .. } | Submission::Passed { attempt, .. } => {
-            check_saved_work(&mut worker, attempt, folder)
+            new_worker.run(|worker| check_saved_work(worker, attempt, folder))
         }
-        Submission::BuiltIn { agent, .. } => check_built_in(&mut worker, agent, folder),
-    };
-    let run = run.map_err(|error| worker.mark_if_outage(error));
-    let _ = worker.logs().save_all(&folder.join("logs"));
-    // A result is not thrown away because its worker is slow to go; the batch removes that later.
-    if let Err(error) = worker.remove() {
-        context.observer.observe(ProgressEvent::Problem(&error));
+        Submission::BuiltIn { agent, .. } if setup.checks_stack.is_none() => new_worker.run(|worker| {
+            if give_turn(worker, agent)? == Turn::RanScript {
+                worker.start_workspace()?;
+            }
+            checks::run(worker, || Ok(()), Load::First, folder)
+        }),
+        // The checks have a stack of their own, so the agent needs another worker first.
+        Submission::BuiltIn { agent, .. } => {
+            let work = tempfile::tempdir().doing("create a temporary folder")?;
+            let agents_worker =
+                NewWorker { setup: &setup.without_agent(), logs: &folder.join("agent-logs"), ..new_worker };
+            agents_worker.run(|worker| {
+                give_turn(worker, agent)?;
+                let save = |trial| worker.with_workspace(|workspace| artifacts::save(workspace, trial, work.path()));
+                setup.harbor().map(save).transpose()
+            })?;
+            new_worker.run(|worker| check_artifacts(worker, work.path(), folder))
+        }
     }
-    run
 }
 
-/// Starts the agent's workspace again, and runs the checks against its services as it left them.
+/// What a built-in agent has done.
+#[derive(PartialEq)]
+enum Turn {
+    CopiedFiles,
+    /// Ending the script may have stopped the workspace.
+    RanScript,
+}
+
+/// A worker that is needed only for one submission.
+#[derive(Clone, Copy)]
+struct NewWorker<'a> {
+    context: &'a BatchContext<'a>,
+    setup: &'a Setup,
+    submission: Submission<'a>,
+    /// The folder to save its services' logs in.
+    logs: &'a Path,
+}
+
+impl NewWorker<'_> {
+    /// Records the worker, calls `task`, which must start it, and removes it whether or not that succeeded.
+    fn run<T>(self, task: impl FnOnce(&mut Worker) -> Result<T>) -> Result<T> {
+        let context = self.context;
+        let (role, owner, cancel) = match self.submission {
+            Submission::Saved { owner, .. } => (WorkerRole::Grader, owner, context.cancel()),
+            Submission::Passed { cancel, .. } | Submission::BuiltIn { cancel, .. } => {
+                (WorkerRole::Control, None, cancel)
+            }
+        };
+        cancel.check()?;
+        let mut worker = Worker::register(context, self.setup, owner, role, None)?;
+        worker.cancel = cancel.clone();
+        let result = task(&mut worker).map_err(|error| worker.mark_if_outage(error));
+        let _ = worker.logs().save_all(self.logs);
+        // A result is not thrown away because its worker is slow to go; the batch removes that later.
+        if let Err(error) = worker.remove() {
+            context.observer.observe(ProgressEvent::Problem(&error));
+        }
+        result
+    }
+}
+
+/// Starts the agent's workspace again if it has stopped, and runs the checks against its services as it left them.
 pub fn in_place(journal: &Journal, condition: &Condition, worker: &Worker) -> Result<CheckRun> {
     let load = if condition.grading() == Some(GradingMode::InPlace) { Load::First } else { Load::Skip };
     let run = checks::run(worker, || worker.start_workspace(), load, &journal.grading_folder())?;
@@ -89,13 +135,30 @@ pub fn first_run_folder(folder: &Path) -> PathBuf {
 }
 
 fn check_saved_work(worker: &mut Worker, attempt: &AttemptId, folder: &Path) -> Result<CheckRun> {
-    let work = worker.context.pack_saved_work(attempt)?;
+    let context = worker.context;
+    if worker.setup.is_on_checks_stack() {
+        context.ledger.verify_work(attempt)?;
+        return check_artifacts(worker, &context.ledger.work_folder(attempt), folder);
+    }
+    let work = context.pack_saved_work(attempt)?;
     worker.start(&worker.cancel.clone())?;
     checks::run(worker, || worker.put_archive(Destination::Work, work), Load::First, folder)
 }
 
-/// Gives a built-in agent its turn as an attempt would, then runs the checks in the same worker.
-fn check_built_in(worker: &mut Worker, agent: &Agent, folder: &Path) -> Result<CheckRun> {
+/// Runs the separate tests of a Harbor task on the artifacts in the folder of saved work `work`.
+fn check_artifacts(worker: &mut Worker, work: &Path, folder: &Path) -> Result<CheckRun> {
+    worker.start(&worker.cancel.clone())?;
+    let trial = worker.setup.harbor().ok_or("it is no Harbor task").doing("grade the artifacts")?;
+    checks::run(
+        worker,
+        || worker.with_workspace(|workspace| artifacts::put(workspace, trial, work)),
+        Load::Skip,
+        folder,
+    )
+}
+
+/// Starts the worker, and gives a built-in agent its turn as an attempt would.
+fn give_turn(worker: &mut Worker, agent: &Agent) -> Result<Turn> {
     let mut setup = worker.setup.clone();
     setup.hints = None;
     setup.docs = None;
@@ -104,12 +167,15 @@ fn check_built_in(worker: &mut Worker, agent: &Agent, folder: &Path) -> Result<C
     let turn = condition.turn_inputs();
     worker.put(Destination::SUPPLIES, &turn.supplies)?;
     worker.put(Destination::Work, &turn.work)?;
-    if let Some(mut solver) = agent_command::start(&condition, worker, &turn, Round::FIRST)? {
+    let solver = agent_command::start(&condition, worker, &turn, Round::FIRST)?;
+    let kind = if solver.is_some() { Turn::RanScript } else { Turn::CopiedFiles };
+    if let Some(mut solver) = solver {
         solver.begin();
         solver.command.with_limits(condition.setup.timeout, &worker.cancel).stream(&mut std::io::sink())?;
-        // Restarting the workspace ends whatever the script left running.
-        worker.stop_workspace()?;
-        worker.start_workspace()?;
+        worker.end_agent()?;
     }
-    checks::run(worker, || Ok(()), Load::First, folder)
+    if let Some(trial) = condition.setup.harbor() {
+        worker.with_workspace(|workspace| artifacts::run_hooks(workspace, trial))?;
+    }
+    Ok(kind)
 }

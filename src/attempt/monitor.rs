@@ -114,7 +114,7 @@ impl<'a> Monitor<'a> {
         let mut supervising = Periodic::every(SUPERVISOR_INTERVAL);
         let mut measuring_disk = Periodic::every(DISK_INTERVAL);
         let mut copying_logs = Periodic::every(LOG_INTERVAL);
-        let max_disk = self.worker.context.policy.max_disk;
+        let max_disk = self.worker.context.policy.max_disk_for(self.worker.setup);
         let mut disk_meter = DiskMeter::new(max_disk, self.worker.services_disk_at_start.clone());
         // The services whose log is still short enough for the copy of its start to grow.
         let mut short_logs: Vec<&String> = self.worker.info.limits.keys().collect();

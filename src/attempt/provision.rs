@@ -4,8 +4,8 @@
 
 use super::journal::Journal;
 use super::worker::Worker;
-use super::{Condition, in_use, messages};
-use crate::agent::PROMPT_FILE;
+use super::{Condition, harbor, in_use, messages};
+use crate::agent::{Agent, PROMPT_FILE};
 use crate::diagnostic::{ErrorContext, Result};
 use crate::files::{FileSource, create_folders, digest};
 use crate::ledger::EventKind;
@@ -49,11 +49,16 @@ pub fn provision(condition: &Condition, worker: &mut Worker, cancel: &Cancel) ->
     if let Some(docs) = &setup.docs {
         worker.put(Destination::DOCS, docs)?;
     }
-    // Earlier work takes the place of the starter, and `assign` copies that in.
-    if let Some(assignment) = &setup.assignment
-        && condition.from.is_none()
-    {
-        worker.put(Destination::Work, &assignment.starter())?;
+    match &setup.assignment {
+        // The worker of a Harbor task has had its starting files since it started.
+        Some(assignment) if assignment.harbor.is_some() => {
+            if matches!(condition.agent, Agent::Reference) {
+                worker.with_workspace(|workspace| harbor::start::put_solution(workspace, assignment))?;
+            }
+        }
+        // Earlier work takes the place of the starter, and `assign` copies that in.
+        Some(assignment) if condition.from.is_none() => worker.put(Destination::Work, &assignment.starter())?,
+        _ => {}
     }
     // If this fails, the first measurement during the agent's turn takes its place.
     let services_disk = worker.handle().services_disk_used(cancel);
@@ -95,10 +100,8 @@ fn pin_versions(worker: &Worker) -> Result<()> {
     for (name, script) in &setup.stack.versions {
         let pin = PinKey::ServiceVersion { name: name.clone(), of: context.stack_use(setup) };
         if !context.ledger.pins(&context.batch)?.contains_key(&pin) {
-            let version = worker
-                .workspace()
-                .run_script(script)?
-                .required_to(format!("learn the {name} version with `{script}`"))?;
+            let version =
+                worker.run_script(script)?.required_to(format!("learn the {name} version with `{script}`"))?;
             context.ledger.add_pin(&context.batch, &pin, version.trim())?;
         }
     }
@@ -110,7 +113,7 @@ fn pin_versions(worker: &Worker) -> Result<()> {
 fn load_earlier_work(journal: &Journal, worker: &Worker, earlier: &AttemptId) -> Result<()> {
     worker.put_archive(Destination::Work, journal.context.pack_saved_work(earlier)?)?;
     let Some(load) = &worker.setup.stack.load else { return Ok(()) };
-    let loaded = worker.workspace().run_script(load)?;
+    let loaded = worker.run_script(load)?;
     worker.cancel.check()?;
     if loaded.succeeded() {
         return Ok(());

@@ -3,7 +3,7 @@
 use super::journal::Journal;
 use super::provision::prompt_file;
 use super::worker::Worker;
-use super::{agent_log, check_program, grader, services};
+use super::{agent_log, check_program, grader, harbor, services};
 use crate::agent::{OutputReader, PROMPT_FILE};
 use crate::diagnostic::{Error, ErrorContext, Result};
 use crate::files::{FileSet, FileSource, create_folders};
@@ -45,8 +45,14 @@ impl Feedback {
         let mut files = FileSet::default();
         files.insert(prompt_file(self.round), FileSource::text(self.prompt.clone()));
         let prepare = || {
-            worker.stop_workspace()?;
-            worker.start_workspace()?;
+            if let (Some(assignment), Some(trial)) = (&worker.setup.assignment, worker.setup.harbor()) {
+                // What its agent has left running is part of the work.
+                worker.start_workspace()?;
+                worker.with_workspace(|workspace| harbor::verifier::remove_tests(workspace, assignment, trial))?;
+            } else {
+                worker.stop_workspace()?;
+                worker.start_workspace()?;
+            }
             runtime::remove_supplies(&*worker.handle(), &worker.info, check_program::FOLDER_PREFIX)?;
             worker.put(Destination::SUPPLIES, &files)?;
             if worker.can_run_commands() { Ok(()) } else { Err(Error::broken("the workspace cannot run commands")) }

@@ -2,6 +2,7 @@
 //!
 //! They come from the worker, or for a retry from an earlier attempt whose agent had already finished.
 
+use super::harbor::artifacts;
 use super::journal::Journal;
 use super::worker::Worker;
 use super::{Condition, Mailbox, duplicates, save_traffic, services};
@@ -30,7 +31,7 @@ pub struct FinishedTurn {
     pub evidence: Evidence,
 }
 
-/// Ends whatever the agent left running, then saves the logs and the work. Work is never saved twice.
+/// Ends the agent, then saves the logs and the work. Work is never saved twice.
 pub fn save(journal: &Journal, condition: &Condition, worker: &Worker) -> Result<SaveResult> {
     let context = journal.context;
     let is_saved = context.ledger.is_saved(&journal.attempt)?;
@@ -43,14 +44,23 @@ pub fn save(journal: &Journal, condition: &Condition, worker: &Worker) -> Result
         journal.warn_of_failures(&services::failures(worker, &states))?;
         Mailbox::of(journal, worker).collect()?;
     }
-    worker.stop_workspace()?;
+    worker.end_agent()?;
+    let trial = condition.setup.harbor();
+    if let Some(trial) = trial.filter(|_| !is_saved) {
+        for warning in worker.with_workspace(|workspace| artifacts::run_hooks(workspace, trial))? {
+            journal.warn(EventKind::Warning, &warning)?;
+        }
+    }
     for service in worker.logs().save_all(&journal.folder().join("logs"))? {
         let text = format!("the log of `{service}` was too long, so only its start and its end are saved");
         journal.warn(EventKind::Warning, &text)?;
     }
     save_traffic::save(journal, condition, worker)?;
     if !is_saved {
-        let copy = |saver: &mut Saver| worker.handle().save(&worker.info, saver);
+        let copy = |saver: &mut Saver| match trial {
+            Some(trial) => worker.with_workspace(|workspace| artifacts::save_work(workspace, trial, saver)),
+            None => worker.handle().save(&worker.info, saver),
+        };
         let saved = write_work_folder(journal, condition, &worker.info.work, copy)?;
         warn_of_omissions(journal, &saved)?;
         warn_of_duplicates(journal, condition)?;

@@ -36,10 +36,10 @@ pub fn report(worker: &Worker, states: &[ServiceState]) -> ServiceReport {
     }
 }
 
-/// Each exit, restart and lack of memory. A clean exit is no failure for a service that is meant to run only once.
+/// Each exit, restart and lack of memory. A clean exit is no failure for a service that is meant to end.
 pub fn failures(worker: &Worker, states: &[ServiceState]) -> Vec<ServiceFailure> {
-    let runs_once =
-        |name: &str| worker.setup.stack.render(&WorkerIdentity::sample()).is_ok_and(|project| project.runs_once(name));
+    let may_exit =
+        |name: &str| worker.setup.stack.render(&WorkerIdentity::sample()).is_ok_and(|project| project.may_exit(name));
     let mut failures = Vec::new();
     for state in states {
         let role = match state.name.as_str() {
@@ -54,7 +54,7 @@ pub fn failures(worker: &Worker, states: &[ServiceState]) -> Vec<ServiceFailure>
         if state.restarts > 0 {
             add(FailureKind::Restarted(state.restarts));
         }
-        if state.status == ServiceStatus::Exited && !(state.exit_status == Some(0) && runs_once(&state.name)) {
+        if state.status == ServiceStatus::Exited && !(state.exit_status == Some(0) && may_exit(&state.name)) {
             add(FailureKind::Exited(state.exit_status));
         }
     }

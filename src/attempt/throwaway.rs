@@ -27,7 +27,7 @@ pub fn test_stack(
     let label = format!("{purpose} of `{}`", setup.stack.name);
     with_new_worker(context, setup, label, cancel, |worker| {
         if let Some(script) = script {
-            worker.workspace().run_script(script)?.required_to(format!("pass `{script}`"))?;
+            worker.run_script(script)?.required_to(format!("pass `{script}`"))?;
         }
         Ok(())
     })

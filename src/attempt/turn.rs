@@ -234,6 +234,10 @@ impl Turn<'_> {
         }
 
         evidence.services = services::report(worker, states);
+        // What has met these limits may be a process that the agent of a Harbor task would otherwise leave running.
+        if condition.setup.harbor().is_some() && matches!(evidence.limit, Some(Limit::Disk | Limit::Processes)) {
+            context.with_retries(|| worker.stop_workspace())?;
+        }
         if evidence.services.interference.is_empty()
             && let Some(interference) = seen_interference
         {
@@ -242,8 +246,8 @@ impl Turn<'_> {
         if let Some(provider) = &mut session.provider
             && evidence.services.interference.is_empty()
         {
-            // The gateway logs a request only when it ends. Stopping the workspace ends any that are still open.
-            context.with_retries(|| worker.stop_workspace())?;
+            // The gateway logs a request only when it ends. Ending the agent ends any that are still open.
+            context.with_retries(|| worker.end_agent())?;
             let mut traffic = provider.finish(journal, worker)?;
             traffic.was_cut_off = was_cut_off_by_provider;
             evidence.model = Some(traffic);

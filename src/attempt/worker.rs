@@ -6,13 +6,13 @@
 use super::agent_process::AgentProcess;
 use super::service_logs::ServiceLogs;
 use super::workspace::Workspace;
-use super::{AttemptEvent, BatchContext, in_use};
+use super::{AttemptEvent, BatchContext, harbor, in_use};
 use crate::diagnostic::{Error, ErrorContext, Result};
 use crate::files::{Archive, FileSet, create_folders, free_space};
 use crate::lab::Setup;
 use crate::ledger::{NewWorker, WorkerRecord, WorkerRole};
 use crate::model::{AttemptId, AwakeInstant, Cancel, ProgressEvent, Size, Span, WorkerId, WorkerInfo};
-use crate::process::Command;
+use crate::process::{Command, Finished};
 use crate::runtime::{
     self, Destination, Exec, LaunchOptions, OutsideObservations, ServiceState, ServiceStatus, WhenFull, WorkerHandle,
     WorkerSpec,
@@ -127,7 +127,8 @@ impl<'a> Worker<'a> {
             }
         };
         let options = self.launch_options(cancel, &on_created);
-        let spec = WorkerSpec { project: &project, templates: &stack.templates, pins: &context.pins };
+        let pins = context.pins_for(self.setup)?;
+        let spec = WorkerSpec { project: &project, templates: &stack.templates, pins: &pins };
         let started = self.start_when_allowed(&spec, &options);
         context.tell_scheduler(AttemptEvent::WaitEnded(self.id.clone()));
         let host = context.runtime.placement().and_then(|hosts| hosts.host_of(&self.id));
@@ -139,6 +140,12 @@ impl<'a> Worker<'a> {
         self.info = started?;
         for service in project.services() {
             self.logs().copy_start(service.name);
+        }
+        if let (Some(assignment), Some(trial)) = (&self.setup.assignment, self.setup.harbor()) {
+            let prepare = |workspace: &Workspace| {
+                harbor::start::prepare(&Workspace { cancel, ..*workspace }, self.setup, assignment, trial)
+            };
+            self.with_workspace(prepare)?;
         }
         context.when_there_is_room(|| context.ledger.record_ready(&self.id, &self.info))
     }
@@ -232,19 +239,22 @@ impl<'a> Worker<'a> {
         if self.has_met_outage() { error.into_outage() } else { error }
     }
 
-    /// The means to run commands in it and to give it files.
-    pub fn workspace(&self) -> Workspace<'_> {
-        Workspace { handle: self.handle(), info: &self.info, secrets: &self.secrets, cancel: &self.cancel }
+    /// Calls `action` with the means to run commands in the worker and to give it files.
+    pub fn with_workspace<T>(&self, action: impl FnOnce(&Workspace) -> T) -> T {
+        action(&Workspace { handle: &*self.handle(), info: &self.info, secrets: &self.secrets, cancel: &self.cancel })
     }
 
     pub fn command(&self, exec: &Exec) -> Result<Command> {
-        self.workspace().command(exec)
+        self.with_workspace(|workspace| workspace.command(exec))
+    }
+
+    pub fn run_script(&self, script: &str) -> Result<Finished> {
+        self.with_workspace(|workspace| workspace.run_script(script))
     }
 
     /// Whether the workspace can run a command.
     pub fn can_run_commands(&self) -> bool {
-        let command = self.command(&Exec::shell(":")).map(|command| command.timeout(Span::seconds(30)));
-        command.and_then(Command::capture).is_ok_and(|finished| finished.succeeded())
+        self.with_workspace(|workspace| workspace.can_run(&Exec::shell(":")))
     }
 
     pub fn services(&self) -> Result<Vec<ServiceState>> {
@@ -271,6 +281,12 @@ impl<'a> Worker<'a> {
         self.handle().stop_workspace()
     }
 
+    /// Ends the agent's turn. That ends every process in the workspace, except those that the agent of a Harbor task
+    /// has left running.
+    pub fn end_agent(&self) -> Result<()> {
+        if self.setup.harbor().is_some() { self.with_workspace(harbor::agent::end) } else { self.stop_workspace() }
+    }
+
     /// Polls the services until `is_settled` holds or `timeout` has passed, and returns their last states.
     fn await_services(&self, timeout: Span, is_settled: impl Fn(&[ServiceState]) -> bool) -> Result<Vec<ServiceState>> {
         let started = AwakeInstant::now();
@@ -292,7 +308,13 @@ impl<'a> Worker<'a> {
     }
 
     pub fn put_archive(&self, destination: Destination, archive: Archive) -> Result<()> {
-        runtime::put(&*self.handle(), &self.info, destination, archive)
+        self.with_workspace(|workspace| {
+            // The work folder of a Harbor task need not exist if its agent starts in `/`.
+            if matches!(destination, Destination::Work) && self.setup.harbor().is_some() {
+                harbor::start::create_folder(workspace, &self.info.work)?;
+            }
+            workspace.put_archive(destination, archive)
+        })
     }
 
     /// The logs of its services.

@@ -11,8 +11,9 @@ use crate::stack::Secrets;
 pub const STACK_COMMAND_TIMEOUT: Span = Span::seconds(300);
 
 /// A worker's workspace, which is the service that the agent works in and the checks run in.
+#[derive(Clone, Copy)]
 pub struct Workspace<'a> {
-    pub handle: Box<dyn WorkerHandle + 'a>,
+    pub handle: &'a dyn WorkerHandle,
     pub info: &'a WorkerInfo,
     /// The values to redact from whatever it prints.
     pub secrets: &'a Secrets,
@@ -34,7 +35,14 @@ impl Workspace<'_> {
         Ok(finished)
     }
 
+    /// Whether it can run a command with the user and the folder of `like`.
+    pub fn can_run(&self, like: &Exec) -> bool {
+        let exec = Exec { user: like.user.clone(), folder: like.folder.clone(), ..Exec::shell(":") };
+        let command = self.command(&exec).map(|command| command.timeout(Span::seconds(30)));
+        command.and_then(Command::capture).is_ok_and(|finished| finished.succeeded())
+    }
+
     pub fn put_archive(&self, destination: Destination, archive: Archive) -> Result<()> {
-        runtime::put(&*self.handle, self.info, destination, archive)
+        runtime::put(self.handle, self.info, destination, archive)
     }
 }

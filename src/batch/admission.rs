@@ -63,15 +63,18 @@ pub struct Admission {
 
 struct ConditionState {
     dependencies: ConditionDependencies,
-    control: ControlState,
+    /// The building of its images, if that was left until the batch runs.
+    build: StepState,
+    control: StepState,
     running_attempts: u32,
     stop: Option<ConditionStop>,
     /// The false starts in a row of the whole variant. Each of its conditions has the same count.
     false_starts: u32,
 }
 
+/// The state of something that must end before a condition's first attempt.
 #[derive(Clone, Copy, PartialEq)]
-enum ControlState {
+enum StepState {
     Pending,
     Running,
     /// It has ended, or none is needed.
@@ -145,8 +148,15 @@ impl Admission {
             }
             // Only an agent with a provider costs money.
             let needs_control = dependencies.endpoint.is_some() && dependencies.name.assignment.is_some();
-            let control = if needs_control { ControlState::Pending } else { ControlState::Done };
-            let state = ConditionState { dependencies, control, running_attempts: 0, stop: None, false_starts: 0 };
+            let control = if needs_control { StepState::Pending } else { StepState::Done };
+            let state = ConditionState {
+                dependencies,
+                build: StepState::Done,
+                control,
+                running_attempts: 0,
+                stop: None,
+                false_starts: 0,
+            };
             admission.conditions.push(state);
         }
         admission
@@ -174,7 +184,10 @@ impl Admission {
             let reason = "3 or more attempts in a row failed for reasons of infrastructure";
             return ConditionStatus::Paused(self.with_variant(dependencies, reason));
         }
-        if state.control != ControlState::Done {
+        if state.build != StepState::Done {
+            return ConditionStatus::AwaitsImages;
+        }
+        if state.control != StepState::Done {
             return ConditionStatus::AwaitsControl;
         }
         let Some(endpoint) = &dependencies.endpoint else { return ConditionStatus::Ready };
@@ -286,30 +299,66 @@ impl Admission {
         }
     }
 
-    /// Runs no control for conditions other than the `unfinished` ones, which have trials left.
-    pub fn skip_controls_except(&mut self, unfinished: &[ConditionName]) {
+    /// Holds a condition back until its images have been built.
+    pub fn await_images(&mut self, condition: usize) {
+        self.conditions[condition].build = StepState::Pending;
+    }
+
+    /// Picks a condition whose images are to be built next, and marks that as running. An assignment's variants come
+    /// together, since their trials do. Two of one stack are never built at once, as they would build the same images.
+    pub fn begin_build(&mut self, max_running: usize) -> Option<usize> {
+        let running = self.conditions.iter().filter(|state| state.build == StepState::Running);
+        let running_stacks: Vec<&str> = running.map(|state| state.dependencies.stack.as_str()).collect();
+        if running_stacks.len() >= max_running {
+            return None;
+        }
+        let may_start = |(_, state): &(usize, &ConditionState)| {
+            state.build == StepState::Pending
+                && state.stop.is_none()
+                && !running_stacks.contains(&state.dependencies.stack.as_str())
+        };
+        let candidates = self.conditions.iter().enumerate().filter(may_start);
+        let (next, _) = candidates.min_by_key(|(_, state)| &state.dependencies.name.assignment)?;
+        self.conditions[next].build = StepState::Running;
+        Some(next)
+    }
+
+    /// Returns the reason if a `failure` stops the condition.
+    pub fn build_ended(&mut self, condition: usize, failure: Option<&str>) -> Option<ConditionStop> {
+        self.conditions[condition].build = StepState::Done;
+        let dependencies = self.conditions[condition].dependencies.clone();
+        let assignment = dependencies.name.assignment.as_deref().unwrap_or_default();
+        let reason = self.with_variant(&dependencies, &format!("`{assignment}` was not run: {}", failure?));
+        self.stop_conditions(&reason, |other| other.name == dependencies.name)
+    }
+
+    /// Builds nothing and runs no control for conditions other than the `unfinished` ones, which have trials left.
+    pub fn skip_steps_except(&mut self, unfinished: &[ConditionName]) {
         for state in self.conditions.iter_mut().filter(|state| !unfinished.contains(&state.dependencies.name)) {
-            state.control = ControlState::Done;
+            state.build = StepState::Done;
+            state.control = StepState::Done;
         }
     }
 
     /// Picks a condition whose control is to start, and marks that as running. Once `max_running` controls run, only a
     /// variant that has none running gets one, so that a variant whose workers never get ready holds up no other.
     pub fn begin_control(&mut self, max_running: usize) -> Option<usize> {
-        let running = self.conditions.iter().filter(|state| state.control == ControlState::Running);
+        let running = self.conditions.iter().filter(|state| state.control == StepState::Running);
         let running_variants: Vec<&str> = running.map(ConditionState::variant).collect();
         let may_start = |state: &ConditionState| {
-            state.control == ControlState::Pending
+            state.control == StepState::Pending
+                && state.build == StepState::Done
+                && state.stop.is_none()
                 && (running_variants.len() < max_running || !running_variants.contains(&state.variant()))
         };
         let next = self.conditions.iter().position(may_start)?;
-        self.conditions[next].control = ControlState::Running;
+        self.conditions[next].control = StepState::Running;
         Some(next)
     }
 
     /// Returns the reason if this stops the condition.
     pub fn control_ended(&mut self, condition: usize, health: &ChecksHealth) -> Option<ConditionStop> {
-        self.conditions[condition].control = ControlState::Done;
+        self.conditions[condition].control = StepState::Done;
         let ChecksHealth::Broken(problem) = health else { return None };
         let name = self.name_of(condition).clone();
         let assignment = name.assignment.as_deref().unwrap_or_default();

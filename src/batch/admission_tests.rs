@@ -42,12 +42,31 @@ fn fail_attempt(admission: &mut Admission, condition: usize, trouble: Trouble, n
 fn statuses(admission: &Admission, now: Instant) -> String {
     let word = |status: &ConditionStatus| match status {
         ConditionStatus::Ready => "ready",
+        ConditionStatus::AwaitsImages => "images",
         ConditionStatus::AwaitsControl => "control",
         ConditionStatus::Paused(_) => "paused",
         ConditionStatus::MayTestProvider(_) => "test",
         ConditionStatus::Stopped(_) => "stopped",
     };
     admission.statuses(now).iter().map(word).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn a_condition_waits_only_for_its_own_images_and_a_failed_build_stops_only_that() {
+    let mut admission = before_controls();
+    let now = Instant::now();
+    admission.await_images(0);
+    admission.await_images(1);
+    // Both use one stack, so they are built in turn. Their controls wait for that.
+    assert_eq!([admission.begin_build(2), admission.begin_build(2)], [Some(0), None]);
+    assert_eq!(admission.begin_control(9), Some(2));
+    assert_eq!(statuses(&admission, now), "images images control ready");
+
+    assert_eq!(admission.build_ended(0, Some("no base")).unwrap().message, "variant `a`: `fetch` was not run: no base");
+    assert_eq!(admission.begin_build(2), Some(1));
+    assert_eq!(admission.build_ended(1, None), None);
+    assert_eq!([admission.begin_control(9), admission.begin_control(9)], [Some(1), None]);
+    assert_eq!(statuses(&admission, now), "stopped control control ready");
 }
 
 #[test]

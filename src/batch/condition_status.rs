@@ -7,6 +7,8 @@ use std::fmt;
 pub enum ConditionStatus {
     /// Its attempts may start.
     Ready,
+    /// Its images are being built, or are waiting for that.
+    AwaitsImages,
     /// Its checks are first being tried on work that is known to be sound. Its workers may start meanwhile.
     AwaitsControl,
     /// Nothing starts until a fault has passed.

@@ -4,11 +4,11 @@
 //! into the lab's store) and its software is pinned (recorded by exact version), so that any later runner can open the
 //! batch as it was.
 
-use super::pins::{changed_pins, input_pins, pin_software};
+use super::pins::{changed_pins, input_pins, pin_software, require_unchanged};
 use super::{BatchDraft, Runner, RuntimeChoice, prepared};
 use crate::attempt::{BatchContext, ControlCache, MemoryLog, StopRequest};
-use crate::diagnostic::{Error, ErrorContext, Result};
-use crate::ledger::{Batch, BatchKind};
+use crate::diagnostic::{ErrorContext, Result};
+use crate::ledger::{Batch, BatchKind, EventKind};
 use crate::model::{BatchId, PinKey, ProgressEvent, Semaphore, Time, counted};
 use crate::runtime::RuntimeInfo;
 use crate::stack::WorkerIdentity;
@@ -26,6 +26,8 @@ impl<'a> Runner<'a> {
             ..BatchDraft::from_files(draft.kind, draft.settings, store.frozen_files(&inputs))?
         };
         self.warn_of_stack_policy(&draft)?;
+        let warnings = draft.warnings();
+        warnings.iter().for_each(|warning| self.warn_once(warning.clone()));
         if draft.conditions.iter().any(|condition| condition.agent.provider().is_some() && !condition.is_metered()) {
             self.warn_once(
                 "the lab's own templates/gateway/start has no meter, so tokens and cost are the agent's word, and \
@@ -57,6 +59,9 @@ impl<'a> Runner<'a> {
             self.ledger.add_batch(&batch, draft.trials())?;
         }
         drop(store_lock);
+        for warning in &warnings {
+            self.ledger.add_event(&batch.id, None, EventKind::Warning, warning)?;
+        }
 
         // A single worker that is started by hand would wait longer for the preparation than it gains from it.
         let skips_preparation = draft.kind == BatchKind::Up && draft.settings.workers == 1;
@@ -95,10 +100,7 @@ impl<'a> Runner<'a> {
         let draft = BatchDraft::from_frozen(self.lab, &self.ledger.batch(id)?)?;
         draft.files.verify()?;
         let software = pin_software(self, &draft, context.runtime.kind(), &context.pins)?;
-        if let Some(name) = changed_pins(&context.pins, &software).first() {
-            return Err(Error::broken(format!("the {name} that the batch {id} pinned is gone"))
-                .hint("restore it, or start a new batch"));
-        }
+        require_unchanged(id, &context.pins, &software)?;
         prepared::prepare_stacks(&mut context, self.cancel)?;
         Ok(context)
     }

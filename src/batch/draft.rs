@@ -1,6 +1,7 @@
 //! A batch that has been read and checked, but not yet recorded or started.
 
 use super::case_kind::CaseKind;
+use super::left_out::leave_out_refused;
 use crate::agent::Agent;
 use crate::attempt::Condition;
 use crate::diagnostic::{Error, ErrorContext, Result};
@@ -27,6 +28,9 @@ pub struct BatchDraft {
 impl BatchDraft {
     /// Reads the lab's files as they are at present.
     pub fn read(lab: &Lab, kind: BatchKind, mut settings: BatchSettings) -> Result<Self> {
+        if kind == BatchKind::Run {
+            leave_out_refused(lab, &mut settings)?;
+        }
         let mut files = FileSet::default();
         for selection in &mut settings.variants {
             let variant_files = selection.gather(lab)?;
@@ -72,15 +76,16 @@ impl BatchDraft {
         if kind == BatchKind::Regrade
             && let Some(name) = &result.assignment
         {
-            let folder = format!("assignments/{name}");
-            files = files.without("assignments");
-            files.insert_all(&folder, &selection.gather_assignment(lab, name)?.folder(&folder));
+            // A Harbor task brings its stacks, since its tests may be part of an image.
+            files = files.without("assignments").without(&Stack::own_templates_folder(&result.stack));
+            files.insert_all("", &selection.gather_assignment(lab, name)?);
         }
         remove_unused_variables(&mut selection, &files, result)?;
         let mut settings = BatchSettings {
             variants: vec![selection],
             repeat: workers,
             workers,
+            left_out: BTreeMap::new(),
             policy: BatchPolicy { retries: 0, ..BatchPolicy::default() },
         };
         settings.set_workers(workers)?;
@@ -221,7 +226,7 @@ fn remove_unused_variables(selection: &mut Selection, files: &FileSet, result: &
 }
 
 /// Checks a setup and gives it its agent. That makes one condition, except that `validate` has one for each case.
-fn conditions_of(
+pub(super) fn conditions_of(
     kind: BatchKind,
     selection: &Selection,
     policy: &BatchPolicy,
@@ -234,11 +239,14 @@ fn conditions_of(
         BatchKind::Up | BatchKind::Regrade => Agent::Operator,
     };
     agent.add_requirements_to(&mut setup.stack.additions, policy);
+    setup.is_built_late &= kind == BatchKind::Run;
     setup.check()?;
     if let Some(assignment) = &mut setup.assignment {
         agent.check(assignment, &setup.stack, policy)?;
         if kind == BatchKind::Validate {
-            assignment.grading = GradingMode::InPlace;
+            if setup.checks_stack.is_none() {
+                assignment.grading = GradingMode::InPlace;
+            }
             let wrong_solutions = assignment.wrong_solutions()?;
             let mut cases = vec![
                 validation_condition(&setup, CaseKind::Solution, agent),

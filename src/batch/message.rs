@@ -3,6 +3,7 @@
 use super::admission::{AttemptEnd, StackTest};
 use super::recover::CleanupCounts;
 use crate::attempt::AttemptEvent;
+use crate::diagnostic::Result;
 use crate::model::{AttemptId, WorkerId};
 use crate::outcome::ChecksHealth;
 
@@ -15,6 +16,11 @@ pub enum SchedulerMessage {
     /// A warm worker has failed or been dismissed, and is about to be removed.
     WarmWorkerLost(WorkerId),
     AttemptEnded(AttemptId, AttemptEnd),
+    /// The building of a condition's images has ended.
+    BuildEnded {
+        condition: usize,
+        result: Result<()>,
+    },
     /// A condition's checks have been tried on work that is known to be sound.
     ControlEnded {
         condition: usize,

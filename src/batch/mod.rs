@@ -14,6 +14,7 @@ mod draft;
 mod held;
 mod lab_export;
 mod lab_index;
+mod left_out;
 mod message;
 mod next_action;
 mod notify;
@@ -44,6 +45,7 @@ mod tasks;
 mod validate;
 mod wait_tracker;
 mod warm_pool;
+mod warnings;
 
 pub use choose::{RuntimeChoice, choose};
 pub use draft::BatchDraft;

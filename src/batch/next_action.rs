@@ -74,7 +74,9 @@ pub fn decide(situation: &BatchSituation) -> NextAction {
     let mut stop_reasons = BTreeSet::new();
     for status in &situation.statuses {
         match status {
-            ConditionStatus::Ready | ConditionStatus::AwaitsControl => can_proceed = true,
+            ConditionStatus::Ready | ConditionStatus::AwaitsImages | ConditionStatus::AwaitsControl => {
+                can_proceed = true
+            }
             ConditionStatus::Paused(reason) | ConditionStatus::MayTestProvider(reason) => {
                 pause_reasons.insert(reason.clone());
             }

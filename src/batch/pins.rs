@@ -3,22 +3,58 @@
 //! The pins are stored with the batch. They let later workers get the same software, and show how two batches differ.
 
 use super::{BatchDraft, Runner};
-use crate::diagnostic::Result;
+use crate::attempt::BatchContext;
+use crate::diagnostic::{Error, Result};
 use crate::files::FileSet;
+use crate::lab::Setup;
 use crate::ledger::BatchKind;
-use crate::model::{PinKey, Pins, RuntimeKind};
-use crate::runtime::WorkerSpec;
-use crate::stack::WorkerIdentity;
+use crate::model::{BatchId, Cancel, Observer, PinKey, Pins, RuntimeKind};
+use crate::runtime::{Runtime, WorkerSpec};
+use crate::stack::{Stack, WorkerIdentity};
 
 /// Has the runtime fetch or build what the draft's stacks need, and returns the versions. Those in `earlier` are kept
-/// where they can still be had.
+/// where they can still be had. What is built while the batch runs is left for [`pin_late_software`].
 pub fn pin_software(runner: &Runner, draft: &BatchDraft, runtime: RuntimeKind, earlier: &Pins) -> Result<Pins> {
+    let mut stacks: Vec<&Stack> = Vec::new();
+    let setups = draft.conditions.iter().map(|condition| &condition.setup).filter(|setup| !setup.is_built_late);
+    for stack in setups.flat_map(Setup::all_stacks) {
+        if !stacks.iter().any(|seen| seen.renders_like(stack)) {
+            stacks.push(stack);
+        }
+    }
+    pin_stacks(&*runner.runtime(runtime), &stacks, earlier, runner.observer, runner.cancel)
+}
+
+/// Fetches or builds what one setup of a running batch needs, and adds the versions to the batch's pins.
+pub fn pin_late_software(context: &BatchContext, setup: &Setup, cancel: &Cancel) -> Result<()> {
+    let pinned = context.ledger.pins(&context.batch)?;
+    let stacks: Vec<&Stack> = setup.all_stacks().collect();
+    let software = pin_stacks(&*context.runtime, &stacks, &pinned, context.observer, cancel)?;
+    require_unchanged(&context.batch, &pinned, &software)?;
+    software.iter().try_for_each(|(name, value)| context.ledger.add_pin(&context.batch, name, value))
+}
+
+/// Fails if any of a batch's `pinned` software differs from the `present` one.
+pub fn require_unchanged(batch: &BatchId, pinned: &Pins, present: &Pins) -> Result<()> {
+    let Some(name) = changed_pins(pinned, present).into_iter().next() else { return Ok(()) };
+    Err(Error::broken(format!("the {name} that the batch {batch} pinned is gone"))
+        .hint("restore it, or start a new batch"))
+}
+
+/// Has the runtime fetch or build what `stacks` need. The versions in `earlier` are kept where they can still be had.
+pub fn pin_stacks(
+    runtime: &dyn Runtime,
+    stacks: &[&Stack],
+    earlier: &Pins,
+    observer: &dyn Observer,
+    cancel: &Cancel,
+) -> Result<Pins> {
     let mut known = earlier.clone();
     let mut software = Pins::new();
-    for stack in draft.stacks().into_iter().map(|setup| &setup.stack) {
+    for stack in stacks {
         let project = stack.render(&WorkerIdentity::sample())?;
         let spec = WorkerSpec { project: &project, templates: &stack.templates, pins: &known };
-        software.extend(runner.runtime(runtime).prepare(&spec, runner.observer, runner.cancel)?);
+        software.extend(runtime.prepare(&spec, observer, cancel)?);
         // Later stacks get the same versions as this one.
         known.extend(software.clone());
     }

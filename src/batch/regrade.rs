@@ -3,6 +3,7 @@
 //! A [`Runner`] is this labctl process in its role as the owner of attempts. A regrade is recorded as a batch without
 //! trials, which stores a copy of the checks that it used.
 
+use super::pins::pin_stacks;
 use super::{BatchDraft, Runner, RuntimeChoice, parallel};
 use crate::attempt::{Attempt, Purpose, Regrade};
 use crate::diagnostic::{Error, Result};
@@ -20,7 +21,15 @@ impl Runner<'_> {
         let was_graded_live =
             first_setup.assignment.as_ref().is_some_and(|assignment| assignment.grading != GradingMode::Fresh);
 
-        let context = self.create(draft, choice)?;
+        let mut known_pins = draft.earlier_pins.clone();
+        let mut context = self.create(draft, choice)?;
+        // A Harbor task brings its stack anew, so the old checks may need other images than the present ones.
+        first_setup.is_built_late = false;
+        let old_stack = first_setup.for_grading().stack;
+        if was_graded_live && !old_stack.renders_like(&context.conditions[0].setup.stack) {
+            known_pins.extend(context.pins.clone());
+            context.pins.extend(pin_stacks(&*context.runtime, &[&old_stack], &known_pins, self.observer, self.cancel)?);
+        }
         // If the old checks are run for comparison, their worker must differ in nothing else.
         first_setup.stack.prepared.clone_from(&context.conditions[0].setup.stack.prepared);
         let regrade = |result: &AttemptResult| {

@@ -40,6 +40,7 @@ const FAILED_RECOVERY_INTERVAL: Duration = Duration::from_secs(20);
 /// How many open files to allow for each worker.
 const OPEN_FILES_PER_WORKER: u64 = 24;
 const MAX_PARALLEL_CONTROLS: usize = 4;
+const MAX_PARALLEL_BUILDS: usize = 2;
 
 struct Scheduler<'a> {
     runner: &'a Runner<'a>,
@@ -127,7 +128,10 @@ impl<'a> Scheduler<'a> {
     fn new(executor: TaskExecutor<'a>, slots: usize) -> Result<Self> {
         let context = executor.context;
         let mut admission = Admission::new(context.conditions.iter().map(dependencies_of).collect());
-        admission.skip_controls_except(&context.ledger.unfinished_conditions(&context.batch)?);
+        for (index, _) in context.conditions.iter().enumerate().filter(|(_, condition)| condition.setup.is_built_late) {
+            admission.await_images(index);
+        }
+        admission.skip_steps_except(&context.ledger.unfinished_conditions(&context.batch)?);
         Ok(Self {
             runner: executor.runner,
             context,
@@ -239,6 +243,9 @@ impl<'a> Scheduler<'a> {
         }
         if let Some(hosts) = context.runtime.placement() {
             hosts.avoid_hosts(self.admission.hosts_to_avoid(now));
+        }
+        while let Some(condition) = self.admission.begin_build(MAX_PARALLEL_BUILDS) {
+            self.queue(Task::Build { condition });
         }
         while let Some(condition) = self.admission.begin_control(self.slots.min(MAX_PARALLEL_CONTROLS)) {
             self.queue(Task::Control { condition });
@@ -405,6 +412,7 @@ impl<'a> Scheduler<'a> {
                 }
             }
             SchedulerMessage::AttemptEnded(attempt, end) => self.handle_attempt_end(&attempt, &end, now),
+            SchedulerMessage::BuildEnded { condition, result } => self.handle_build_end(condition, result),
             SchedulerMessage::ControlEnded { condition, health } => self.handle_control_end(condition, &health),
             SchedulerMessage::StackTested { condition, result } => {
                 if let Some(stop) = self.admission.stack_test_ended(condition, result, now) {
@@ -480,6 +488,18 @@ impl<'a> Scheduler<'a> {
         }
         if let Some(stop) = self.admission.attempt_ended(condition, end, now, Time::now()) {
             self.report_stop(&stop, STOPPED_VARIANT_HINT);
+        }
+    }
+
+    fn handle_build_end(&mut self, condition: usize, result: Result<()>) {
+        // A build that was cut short has not failed, and the batch starts nothing more anyway.
+        if self.executor.stopping.is_requested() {
+            return;
+        }
+        let failure = result.as_ref().err().map(Error::message);
+        if let (Some(stop), Err(error)) = (self.admission.build_ended(condition, failure), &result) {
+            let stop = ConditionStop { output: error.output_text().map(str::to_owned), ..stop };
+            self.report_stop(&stop, error.hint_text().unwrap_or("`labctl resume` tries again"));
         }
     }
 

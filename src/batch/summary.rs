@@ -26,6 +26,9 @@ pub struct BatchSummary {
     pub cost: Option<f64>,
     /// How many final attempts ended with each cause.
     pub causes: BTreeMap<String, u32>,
+    /// The assignments of a folder that could not be run, and so have no trials.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub left_out: Vec<String>,
     /// All of it in a sentence, which is also what chat webhooks show.
     pub text: String,
 }
@@ -49,14 +52,15 @@ impl BatchSummary {
             none: count(Verdict::None),
             cost: ledger.spent(batch)?,
             causes,
+            left_out: ledger.left_out_assignments(batch)?,
             text: String::new(),
         };
         Ok(Self { text: summary.sentence(), ..summary })
     }
 
-    /// Whether every trial has ended with a verdict.
+    /// Whether every trial has ended with a verdict, and no assignment was left out.
     pub fn is_complete(&self) -> bool {
-        self.trials.waiting + self.trials.running + self.none == 0
+        self.trials.waiting + self.trials.running + self.none == 0 && self.left_out.is_empty()
     }
 
     fn sentence(&self) -> String {
@@ -71,6 +75,9 @@ impl BatchSummary {
         let trials_left = self.trials.waiting + self.trials.running;
         if trials_left > 0 {
             text += &format!("; {} left", counted(trials_left as usize, "trial"));
+        }
+        if !self.left_out.is_empty() {
+            text += &format!("; left out: {}", self.left_out.join(", "));
         }
         text
     }

@@ -5,10 +5,11 @@
 use super::admission::{AttemptEnd, StackTest};
 use super::message::SchedulerMessage;
 use super::notify::notify;
+use super::pins::pin_late_software;
 use super::recover::{Abandoned, CleanupCounts};
 use super::warm_pool::WarmupTask;
 use super::{BatchSummary, Runner};
-use crate::attempt::{self, Attempt, AttemptEvent, BatchContext, Purpose, WarmWorker};
+use crate::attempt::{self, Attempt, AttemptEvent, BatchContext, OutageCheck, Purpose, WarmWorker};
 use crate::diagnostic::{ErrorKind, Result, without_panic};
 use crate::ledger::Claim;
 use crate::model::{Cancel, Cause, ProgressEvent};
@@ -25,6 +26,8 @@ pub enum Task<'a> {
     Attempt(Claim),
     /// Starts a worker ahead of time, and then runs the attempt that is handed to it.
     Warmup(Box<WarmupTask<'a>>),
+    /// Fetches or builds a condition's images.
+    Build { condition: usize },
     /// Tries a condition's checks on work that is known to be sound.
     Control { condition: usize },
     /// Starts a throwaway worker, to see whether a failing stack works again.
@@ -70,6 +73,10 @@ impl<'a> TaskExecutor<'a> {
                     self.run_attempt(handover.claim, handover.worker);
                 }
             }
+            Task::Build { condition } => {
+                let result = without_panic(|| self.build(condition));
+                self.send(SchedulerMessage::BuildEnded { condition, result });
+            }
             Task::Control { condition } => {
                 let health = self.run_control(condition);
                 self.send(SchedulerMessage::ControlEnded { condition, health });
@@ -110,6 +117,16 @@ impl<'a> TaskExecutor<'a> {
             }
         };
         self.send(SchedulerMessage::AttemptEnded(attempt, end));
+    }
+
+    /// A build that fails because the runtime is down is done again once that is back.
+    fn build(&self, condition: usize) -> Result<()> {
+        loop {
+            let built = pin_late_software(self.context, &self.context.conditions[condition].setup, &self.stopping);
+            if built.is_ok() || self.stopping.is_requested() || self.context.wait_out_outage() != OutageCheck::Over {
+                return built;
+            }
+        }
     }
 
     /// A control that cannot run does not stop its condition. If the stack is at fault, the attempts find that out

@@ -49,6 +49,9 @@ fn run_in_worker(
     description: &str,
 ) -> Result<ExitStatus> {
     let access = WorkerAccess::open(invocation, &target.worker, &target.service)?;
+    if target.service == WORKSPACE {
+        exec = exec.as_agent(&access.info);
+    }
     exec.service.clone_from(&target.service);
     exec.terminal = std::io::stdin().is_terminal() && std::io::stdout().is_terminal();
     if exec.terminal

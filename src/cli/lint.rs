@@ -51,7 +51,7 @@ impl Linter<'_> {
     /// Checks the lab whenever a file changes, until Ctrl-C or until stdout is closed.
     fn watch(&self) -> Result<ExitStatus> {
         let cancel = process::cancel_on_signals(|_| {})?;
-        let mut watcher = LabWatcher::new(self.invocation.lab.root())?;
+        let mut watcher = LabWatcher::new(self.invocation.lab.root(), &[])?;
         // Each stack's Compose file from the last time that it was valid.
         let mut last_valid = BTreeMap::new();
         loop {

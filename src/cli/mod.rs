@@ -4,6 +4,7 @@
 //! comments on clap types are the text of `--help`, so they are written for operators.
 
 mod cancel;
+mod check;
 mod compare;
 mod cp;
 mod detach;
@@ -63,7 +64,7 @@ pub enum ExitStatus {
     Broken = 1,
     /// An argument or one of the lab's files is wrong.
     BadInput = 2,
-    /// The results fell short of what `validate`, `--min-pass-rate` or `--fail-on-regression` requires.
+    /// The results fell short of what `validate`, `check`, `--min-pass-rate` or `--fail-on-regression` requires.
     GateFailed = 3,
     /// Ctrl-C or another signal stopped the command.
     Interrupted = 130,
@@ -206,6 +207,9 @@ enum Command {
     Lint(lint::Args),
     /// Test assignments' checks: the solution must pass, and untouched or wrong work must fail
     Validate(validate::Args),
+    /// Try the lab's present checks in a worker that `labctl up` started, and record nothing
+    #[command(after_help = "Example:\n  labctl up --assignment crud\n  labctl check 1 --watch")]
+    Check(check::Args),
     /// Check that this machine can run workers, and say how to mend each problem
     Doctor(doctor::Args),
     #[command(flatten)]
@@ -262,6 +266,7 @@ fn dispatch(cli: Cli) -> Result<ExitStatus> {
         Command::Lint(args) => lint::run(&invocation, &args),
         Command::Manual(command) => manual::run(&command),
         Command::Validate(args) => validate::run(&invocation, args),
+        Command::Check(args) => check::run(&invocation, &args),
         Command::Doctor(args) => doctor::run(&invocation, args),
     }
 }

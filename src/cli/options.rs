@@ -66,7 +66,14 @@ pub struct AgentAccessFlags {
     /// Serve this folder to the agent as a documentation site; a name means that folder in the lab's docs/
     #[arg(long, value_name = "FOLDER")]
     docs: Option<String>,
-    /// Let the agent reach this public host, such as *.npmjs.org; may be repeated
+    #[command(flatten)]
+    hosts: HostFlags,
+}
+
+/// Which hosts a workspace may reach.
+#[derive(clap::Args)]
+pub struct HostFlags {
+    /// Let the agent reach this public host, such as *.npmjs.org, or '*' for any; may be repeated
     #[arg(long, value_name = "HOST")]
     allow: Vec<String>,
     /// Let the agent reach this host, even at a private address; may be repeated
@@ -77,6 +84,13 @@ pub struct AgentAccessFlags {
 impl AgentAccessFlags {
     /// Returns `plan` with these flags in place of its own values for them.
     pub fn apply_to(self, plan: Plan) -> Plan {
-        Plan { hints: self.hints, docs: self.docs, allow: self.allow, allow_private: self.allow_private, ..plan }
+        Plan { hints: self.hints, docs: self.docs, ..self.hosts.apply_to(plan) }
+    }
+}
+
+impl HostFlags {
+    /// Returns `plan` with these flags in place of its own values for them.
+    pub fn apply_to(self, plan: Plan) -> Plan {
+        Plan { allow: self.allow, allow_private: self.allow_private, ..plan }
     }
 }

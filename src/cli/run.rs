@@ -24,10 +24,16 @@ pub struct Args {
     workers: Option<u32>,
     #[command(flatten)]
     stack: StackFlags,
-    /// The task for the agents: an assignment's name or folder, or the folder of a task written for the Harbor
-    /// tool; may be repeated [default: crud]
+    /// The task for the agents: an assignment's name or folder, the folder of a task written for the Harbor tool, a
+    /// folder of either, or a pattern such as 'tasks/git-*'; may be repeated [default: crud]
     #[arg(long, short, value_name = "NAME")]
     assignment: Vec<String>,
+    /// Run only the assignments with these names, such as 'git-*' or a,b,c; may be repeated
+    #[arg(long, value_name = "NAMES")]
+    only: Vec<String>,
+    /// Leave out the assignments with these names; may be repeated
+    #[arg(long, value_name = "NAMES")]
+    except: Vec<String>,
     /// How many trials to run of each assignment, under each variant of the plan [default: the number of workers]
     #[arg(long, value_name = "K")]
     repeat: Option<u32>,
@@ -94,6 +100,9 @@ struct AgentFlags {
     /// Use this shell command as the agent. It runs in the worker, with the prompt on stdin
     #[arg(long, value_name = "SH", conflicts_with = "agent")]
     agent_command: Option<String>,
+    /// Grade the work in this folder, in place of running an agent; may be repeated, and each is a variant
+    #[arg(long, value_name = "FOLDER", conflicts_with_all = ["agent", "agent_command"])]
+    submission: Vec<String>,
     /// The model that the agent uses [default: the agent's own choice]
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
@@ -128,6 +137,8 @@ impl Args {
         Plan {
             workers: self.workers,
             assignments: self.assignment,
+            only: self.only,
+            except: self.except,
             repeat: self.repeat,
             warm: self.warm,
             retries: self.retries,
@@ -150,8 +161,31 @@ impl LimitFlags {
 
 impl AgentFlags {
     fn apply_to(self, plan: Plan) -> Plan {
-        let Self { agent, agent_command, model, base_url, prices, budget, batch_budget, rounds, share_notes } = self;
-        Plan { agent, agent_command, model, base_url, prices, budget, batch_budget, rounds, share_notes, ..plan }
+        let Self {
+            agent,
+            agent_command,
+            submission: submissions,
+            model,
+            base_url,
+            prices,
+            budget,
+            batch_budget,
+            rounds,
+            share_notes,
+        } = self;
+        Plan {
+            agent,
+            agent_command,
+            submissions,
+            model,
+            base_url,
+            prices,
+            budget,
+            batch_budget,
+            rounds,
+            share_notes,
+            ..plan
+        }
     }
 }
 
@@ -170,6 +204,7 @@ pub fn run(mut invocation: Invocation, args: Args) -> Result<ExitStatus> {
     let draft = BatchDraft::read(&invocation.lab, BatchKind::Run, plan.resolve(&invocation.lab)?)?;
     let named_runtime = invocation.named_runtime(&plan, &draft)?;
     if plan.dry_run {
+        draft.warnings().iter().for_each(|warning| ui::warn(warning));
         if invocation.json {
             print_trials_as_json(&draft)
         } else {

@@ -62,7 +62,7 @@ pub fn run(invocation: &Invocation, args: Args) -> Result<ExitStatus> {
     let requested = draft.settings.workers;
     invocation.as_runner(|runner| {
         // Watching begins first, so that an edit made while the workers start is not missed.
-        let watcher = if args.watch { Some(LabWatcher::new(invocation.lab.root())?) } else { None };
+        let watcher = if args.watch { Some(LabWatcher::new(invocation.lab.root(), &[])?) } else { None };
         runner.recover_at_start(&*runner.runtime(choice.kind))?;
         let files_digest = draft.files.digest()?;
         let context = runner.create(draft, choice.clone())?;

@@ -3,7 +3,7 @@
 //! Each piece of work is a case. The solution must pass, untouched work must fail, and each wrong solution must fail the
 //! criteria that are listed for it.
 
-use super::options::StackFlags;
+use super::options::{HostFlags, StackFlags};
 use super::{ExitStatus, Invocation};
 use crate::batch::{BatchDraft, ValidationCase};
 use crate::diagnostic::Result;
@@ -21,12 +21,18 @@ pub struct Args {
     workers: Option<u32>,
     #[command(flatten)]
     stack: StackFlags,
+    #[command(flatten)]
+    hosts: HostFlags,
 }
 
 pub fn run(invocation: &Invocation, args: Args) -> Result<ExitStatus> {
     let assignments = if args.assignments.is_empty() { invocation.lab.assignment_names() } else { args.assignments };
-    let plan =
-        Plan { assignments, workers: args.workers, repeat: Some(1), ..args.stack.apply_to(invocation.base_plan()) };
+    let plan = Plan {
+        assignments,
+        workers: args.workers,
+        repeat: Some(1),
+        ..args.hosts.apply_to(args.stack.apply_to(invocation.base_plan()))
+    };
     let draft = BatchDraft::read(&invocation.lab, BatchKind::Validate, plan.resolve(&invocation.lab)?)?;
     let choice = invocation.choose_runtime(&draft, invocation.named_runtime(&plan, &draft)?)?;
     let workers = draft.settings.workers;

@@ -8,7 +8,7 @@ use crate::diagnostic::{Error, Result};
 use crate::ledger::{EventKind, Ledger, WorkerRecord};
 use crate::model::WorkerInfo;
 use crate::process::Command;
-use crate::runtime::{Exec, Runtime, ServiceStatus};
+use crate::runtime::{Exec, Runtime, ServiceStatus, WorkerHandle};
 use crate::stack::Secrets;
 use std::sync::Arc;
 
@@ -20,7 +20,7 @@ pub struct WorkerAccess {
     pub info: WorkerInfo,
     runtime: Arc<dyn Runtime>,
     /// The worker's passwords and keys, which must be kept out of the ledger.
-    secrets: Secrets,
+    pub secrets: Secrets,
 }
 
 impl WorkerAccess {
@@ -56,9 +56,13 @@ impl WorkerAccess {
         self.ledger.add_event(&self.worker.batch, self.worker.attempt.as_ref(), kind, &self.secrets.redact(text))
     }
 
+    pub fn handle(&self) -> Box<dyn WorkerHandle + '_> {
+        self.runtime.worker(&self.worker.id)
+    }
+
     /// The command on this machine that runs `exec` inside the worker.
     pub fn command(&self, exec: &Exec) -> Result<Command> {
-        self.runtime.worker(&self.worker.id).command(exec)
+        self.handle().command(exec)
     }
 
     /// The messages to and from the worker's agent. Fails unless this is an agent's worker and it is ready.
@@ -68,12 +72,6 @@ impl WorkerAccess {
             Some(attempt) if is_ready_for_agent => attempt,
             _ => return Err(Error::bad_input(format!("{} has no agent yet", self.worker.label()))),
         };
-        Ok(Mailbox {
-            ledger: &self.ledger,
-            worker: self.runtime.worker(&self.worker.id),
-            site: &self.info,
-            secrets: &self.secrets,
-            attempt,
-        })
+        Ok(Mailbox { ledger: &self.ledger, worker: self.handle(), site: &self.info, secrets: &self.secrets, attempt })
     }
 }

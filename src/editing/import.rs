@@ -1,17 +1,18 @@
 //! Turns an ordinary Compose file into a stack and its template, for `labctl init --from`.
 //!
-//! Many workers run one stack at once, each isolated from the host. So whatever the policy forbids, such as published
-//! ports and writable host mounts, is removed or replaced, and the operator is told of each change.
+//! Each service is to see what it saw under Compose. Many workers run one stack at once, each isolated from the host,
+//! so some things cannot stay, such as published ports. The operator is told of each change.
 
-use super::compose_variables::VariableConverter;
+use super::compose_variables::{self, ProjectWithVariables};
 use super::scaffold::{check_name, with_schemas};
+use super::{passwords, template_text};
 use crate::diagnostic::{Error, Result};
 use crate::files::{FileSet, FileSource};
 use crate::lab::Lab;
-use crate::stack::policy::{self, PolicyFix};
-use crate::stack::{ComposeProject, ComposeService, MountKind, Secrets, Stack, WORKSPACE};
+use crate::lab::compose::{Adapter, ComposeSource, Origin};
+use crate::stack::{DOCS, GATEWAY, Stack, WORKSPACE};
 use crate::yaml;
-use serde_json::{Map, Value, json};
+use serde_json::json;
 use std::path::Path;
 
 /// A stack that was made from a Compose file.
@@ -26,185 +27,84 @@ pub struct ImportedStack {
 pub fn import(lab: &Lab, path: &Path, name: &str) -> Result<ImportedStack> {
     check_name(name)?;
     let template = format!("{name}.yaml.j2");
-    if lab.files("stacks")?.get(&format!("{name}.yaml")).is_some() || lab.files("templates")?.get(&template).is_some() {
+    let templates = lab.files("templates")?;
+    let has_templates = templates.get(&template).is_some() || !templates.folder(name).is_empty();
+    if has_templates || lab.files("stacks")?.get(&format!("{name}.yaml")).is_some() {
         return Err(Error::bad_input(format!("there is already a stack or template `{name}`"))
             .hint("choose another with --stack"));
     }
 
-    let mut importer = Importer {
-        stack_name: name,
-        compose_folder: path.parent().unwrap_or(path),
-        document: read_compose_file(path)?,
-        files: FileSet::default(),
-        changes: Vec::new(),
-    };
-    importer.adapt_document()?;
-    let Importer { mut document, mut files, mut changes, .. } = importer;
+    let source = ComposeSource::find(path)?;
+    let ProjectWithVariables { document, vars, changes: variable_changes } = compose_variables::resolve(&source)?;
+    if document["services"].as_object().is_none_or(|services| services.is_empty()) {
+        return Err(Error::bad_input(format!("{} has no service that Compose would start", path.display()))
+            .hint("if they all have `profiles`, name one as COMPOSE_PROFILES in a file .env beside it"));
+    }
+    let mut adapter = Adapter::new(document, Origin::Operator { lab: lab.root() }, &source.folder, name);
+    adapter.changes = describe_sources(&source);
+    adapter.carry_over()?;
+    ensure_workspace(&mut adapter);
+    adapter.mend_breaches();
+    warn_of_what_cannot_work(&mut adapter);
+    adapter.changes.extend(variable_changes);
+    adapter.changes.extend(passwords::describe(&adapter.document, &vars, adapter.files()));
 
-    let mut variables = VariableConverter::default();
-    variables.convert(&mut document)?;
-    changes.extend(variables.changes);
-
-    let stack = json!({"template": template, "vars": variables.vars});
-    files.insert(Stack::file_name(name), FileSource::text(yaml::to_string(&stack)));
-    files.insert(format!("templates/{template}"), FileSource::text(yaml::to_string(&document)));
-    Ok(ImportedStack { files: with_schemas(files)?, changes })
-}
-
-/// Reads a Compose file, and checks that its sections and their entries are mappings.
-fn read_compose_file(path: &Path) -> Result<Value> {
-    let name = path.display().to_string();
-    // A `FileSet` decodes the text in the same way as any file of the lab.
     let mut files = FileSet::default();
-    files.insert(&name, FileSource::Disk { path: path.into(), executable: false });
-    let text = files.text(&name)?.unwrap_or_default();
-    let document = Value::Object(yaml::read_file::<Map<String, Value>>(&name, &text)?);
+    files.insert_all("templates", adapter.files());
+    let stack = json!({"template": template, "vars": vars});
+    files.insert(Stack::file_name(name), FileSource::text(yaml::to_string(&stack)));
+    files.insert(format!("templates/{template}"), FileSource::text(template_text::write(adapter.document)));
+    Ok(ImportedStack { files: with_schemas(files)?, changes: adapter.changes })
+}
 
-    let has_services = document["services"].as_object().is_some_and(|services| services.values().all(Value::is_object));
-    let is_valid_if_present = |section: &str| match &document[section] {
-        Value::Null => true,
-        Value::Object(entries) => entries.values().all(|entry| entry.is_object() || entry.is_null()),
-        _ => false,
-    };
-    if !has_services || !is_valid_if_present("networks") || !is_valid_if_present("volumes") {
-        return Err(Error::bad_input(format!("{name} is not a Compose file"))
-            .hint("its `services`, `networks` and `volumes` must be mappings"));
+/// Says which files beside the Compose file have been used.
+fn describe_sources(source: &ComposeSource) -> Vec<String> {
+    let name = |path: &Path| path.strip_prefix(&source.folder).unwrap_or(path).display().to_string();
+    let mut notes: Vec<String> = source.files[1..].iter().map(|file| format!("merged {}", name(file))).collect();
+    if let Some(file) = source.unmerged_override() {
+        notes.push(format!("did not merge {file}, which Compose merges only with its default file"));
     }
-    Ok(document)
+    if source.folder.join(".env").is_file() {
+        notes.push("took the variables' values from .env, and none from your shell".into());
+    }
+    notes
 }
 
-/// Edits a Compose document into one that labctl can run.
-struct Importer<'a> {
-    stack_name: &'a str,
-    /// The folder to which the Compose file's paths are relative.
-    compose_folder: &'a Path,
-    document: Value,
-    /// The files to add to the lab.
-    files: FileSet,
-    /// A sentence for the operator on each edit.
-    changes: Vec<String>,
-}
-
-impl Importer<'_> {
-    fn adapt_document(&mut self) -> Result<()> {
-        // Compose ignores `version`, and labctl names each worker's project itself.
-        remove_key(&mut self.document, "version");
-        remove_key(&mut self.document, "name");
-        for service in self.snapshot().services() {
-            self.replace_host_mounts(service);
-            self.copy_build_context(service)?;
+/// Adds the service in which the agent runs, and its work folder, if either is missing.
+fn ensure_workspace(adapter: &mut Adapter) {
+    let project = adapter.snapshot();
+    if project.workspace().keys.is_null() {
+        // It joins every network, so that the agent can reach every service.
+        let mut networks: Vec<&str> = project.section("networks").map(|(name, _)| name.as_str()).collect();
+        if !networks.contains(&"default") {
+            networks.push("default");
         }
-        self.ensure_workspace();
-        self.fix_breaches();
-        Ok(())
+        adapter.document["services"][WORKSPACE] =
+            json!({"build": "workspace", "command": ["sleep", "2147483647"], "init": true, "networks": networks});
+        adapter.changes.push("added the service `workspace`, in which the agent runs".into());
     }
-
-    /// A copy of the document as it stands, which can be read while the document is edited.
-    fn snapshot(&self) -> ComposeProject {
-        ComposeProject::new(self.document.clone(), Secrets::default())
+    if !project.workspace().has("working_dir") {
+        adapter.document["services"][WORKSPACE]["working_dir"] = "/work".into();
+        adapter.changes.push("made /work the work folder, as the workspace's `working_dir`".into());
     }
+}
 
-    /// Removes the mounts of sockets, and replaces writable or relative host mounts by empty volumes.
-    fn replace_host_mounts(&mut self, service: ComposeService) {
+/// Names what stays in the template although it will not work as it did.
+fn warn_of_what_cannot_work(adapter: &mut Adapter) {
+    for service in adapter.snapshot().services() {
         let name = service.name;
-        let mut entries = Vec::new();
-        // `mounts` starts with the entries of `volumes`, in the same order.
-        for (entry, mount) in service.list("volumes").into_iter().zip(service.mounts()) {
-            match mount.kind {
-                MountKind::Host(source) if policy::exposes_socket(&source) => {
-                    self.changes.push(format!(
-                        "removed the mount of {source} from `{name}`: it can give control of the container engine"
-                    ));
-                }
-                MountKind::Host(source) if !mount.read_only || !source.starts_with('/') => {
-                    let volume = volume_name_for(&source);
-                    self.document["volumes"][&volume] = json!({});
-                    entries.push(format!("{volume}:{}", mount.target).into());
-                    self.changes.push(format!(
-                        "replaced the mount of {source} in `{name}` by an empty volume; \
-                         build files that it needs into its image"
-                    ));
-                }
-                _ => entries.push(entry.clone()),
-            }
+        if [GATEWAY, DOCS].contains(&name) {
+            adapter.changes.push(format!(
+                "rename the service `{name}` before you use a model, --allow or --docs, for which labctl adds one of that name"
+            ));
         }
-        if service.has("volumes") {
-            self.document["services"][name]["volumes"] = entries.into();
+        if service.keys.to_string().contains("host.docker.internal") {
+            adapter
+                .changes
+                .push(format!("`{name}` mentions host.docker.internal, but no worker can reach the engine's machine"));
         }
-    }
-
-    /// Copies the folder that the service is built from into `templates/`, and points its `build` at the copy.
-    fn copy_build_context(&mut self, service: ComposeService) -> Result<()> {
-        let Some(context) = service.build_context() else { return Ok(()) };
-        let folder = format!("{}/{}", self.stack_name, service.name);
-        let files = FileSet::from_folder(&Path::new(".").join(self.compose_folder).join(&context))?;
-        self.files.insert_all(&format!("templates/{folder}"), &files.without(".labctl").without("node_modules"));
-        let build = &mut self.document["services"][service.name]["build"];
-        if !build.is_object() {
-            *build = json!({});
+        if service.has("develop") {
+            adapter.changes.push(format!("`services.{name}.develop` has no effect, since a worker's files are frozen"));
         }
-        build["context"] = folder.as_str().into();
-        self.changes.push(format!(
-            "copied the build context of `{}` to templates/{folder}, where a batch can freeze it",
-            service.name
-        ));
-        Ok(())
-    }
-
-    /// Adds the service in which the agent runs, and its work folder, if either is missing.
-    fn ensure_workspace(&mut self) {
-        let project = self.snapshot();
-        if project.workspace().keys.is_null() {
-            // It joins every network, so that the agent can reach every service.
-            let mut networks: Vec<&str> = project.section("networks").map(|(name, _)| name.as_str()).collect();
-            if !networks.contains(&"default") {
-                networks.push("default");
-            }
-            self.document["services"][WORKSPACE] =
-                json!({"build": "workspace", "command": ["sleep", "2147483647"], "init": true, "networks": networks});
-            self.changes.push("added the service `workspace`, in which the agent runs".into());
-        }
-        if !project.workspace().has("working_dir") {
-            self.document["services"][WORKSPACE]["working_dir"] = "/work".into();
-            self.changes.push("made /work the work folder, as the workspace's `working_dir`".into());
-        }
-    }
-
-    /// Mends each breach for which the policy has a fix. The others are left for `labctl lint` to report.
-    fn fix_breaches(&mut self) {
-        for breach in policy::check(&self.snapshot(), &FileSet::default()) {
-            let Some((key, parent_keys)) = breach.keys.split_last() else { continue };
-            let mut parent = &mut self.document;
-            for parent_key in parent_keys {
-                parent = &mut parent[parent_key];
-            }
-            match breach.fix {
-                Some(PolicyFix::MakeNetworkInternal) => {
-                    parent[key]["internal"] = true.into();
-                    self.changes.push(format!(
-                        "made the network `{key}` internal; list the hosts that it needs under `allow` in the stack"
-                    ));
-                }
-                Some(PolicyFix::RemoveKey { reason }) => {
-                    remove_key(parent, key);
-                    self.changes.push(format!("removed `{}`: {reason}", breach.keys.join(".")));
-                }
-                None => {}
-            }
-        }
-    }
-}
-
-/// The name of the volume that replaces a host folder. It depends only on the path, so services that shared the folder
-/// share the volume.
-fn volume_name_for(host_path: &str) -> String {
-    let dashed = host_path.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
-    format!("host-{}", dashed.trim_matches('-'))
-}
-
-/// Removes `key` from a mapping, keeping the order of the other keys.
-fn remove_key(mapping: &mut Value, key: &str) {
-    if let Some(entries) = mapping.as_object_mut() {
-        entries.shift_remove(key);
     }
 }

@@ -6,7 +6,7 @@ use crate::agent::AgentDefinition;
 use crate::batch::{BatchDraft, parallel};
 use crate::diagnostic::{Error, Result};
 use crate::files::FileSet;
-use crate::lab::{Lab, PRICES_FILE, Plan, read_prices};
+use crate::lab::{Lab, PRICES_FILE, Plan, harbor, read_prices};
 use crate::ledger::BatchKind;
 use crate::model::Cancel;
 use crate::stack::{self, ComposeProject, Stack, WorkerIdentity};
@@ -133,7 +133,10 @@ fn check_agent(files: &FileSet, name: &str) -> Result<()> {
 
 /// Reads an assignment as `labctl up` would, and checks that its wrong solutions are complete.
 fn check_assignment(lab: &Lab, name: &str) -> Result<()> {
-    let settings = Plan { assignments: vec![name.to_owned()], ..Plan::default() }.resolve(lab)?;
+    // Whether a Harbor task may have the network that it asks for is decided when it is run.
+    let is_task = lab.root().join("assignments").join(name).join(harbor::MANIFEST).is_file();
+    let allow = if is_task { vec!["*".into()] } else { Vec::new() };
+    let settings = Plan { assignments: vec![name.to_owned()], allow, ..Plan::default() }.resolve(lab)?;
     let draft = BatchDraft::read(lab, BatchKind::Up, settings)?;
     if let Some(assignment) = &draft.conditions[0].setup.assignment {
         assignment.wrong_solutions()?;

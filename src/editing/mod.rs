@@ -3,8 +3,10 @@
 mod compose_variables;
 mod import;
 mod lint;
+mod passwords;
 mod scaffold;
 mod schema;
+mod template_text;
 mod watch;
 
 pub use import::{ImportedStack, import};

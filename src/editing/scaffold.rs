@@ -80,7 +80,7 @@ pub fn write_missing(lab: &Lab, files: &FileSet) -> Result<WrittenFiles> {
             missing.insert(name, source.clone());
         }
     }
-    missing.write_to(lab.root())?;
+    missing.write_with_marks(lab.root())?;
     let written = missing.iter().map(|(name, _)| name.to_owned()).collect();
     Ok(WrittenFiles { written, kept })
 }

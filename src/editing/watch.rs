@@ -21,15 +21,16 @@ pub struct LabWatcher {
     watcher: RecommendedWatcher,
     /// Receives one message for each change.
     changes: Receiver<()>,
-    /// The full path of each of `WATCHED_PATHS`, whether or not it exists.
+    /// The full path of each thing that is watched, whether or not it exists.
     paths: Vec<PathBuf>,
 }
 
 impl LabWatcher {
-    /// Starts to watch the lab in the folder `root`.
-    pub fn new(root: &Path) -> Result<Self> {
+    /// Starts to watch the lab in the folder `root`, and any `other_folders`.
+    pub fn new(root: &Path, other_folders: &[PathBuf]) -> Result<Self> {
         let (sender, changes) = mpsc::channel();
-        let paths: Vec<PathBuf> = WATCHED_PATHS.iter().map(|path| root.join(path)).collect();
+        let paths: Vec<PathBuf> =
+            WATCHED_PATHS.iter().map(|path| root.join(path)).chain(other_folders.to_vec()).collect();
         let paths_for_handler = paths.clone();
         let on_event = move |event: notify::Result<Event>| {
             let may_have_changed = match event {

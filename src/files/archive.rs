@@ -20,9 +20,9 @@ impl Archive {
     }
 
     /// Packs a folder of an agent's saved work. It may have links, and names that are not UTF-8, which a `FileSet`
-    /// cannot hold.
-    pub fn of_saved(root: &Path) -> Result<Self> {
-        Self::build(|builder| builder.add_saved(Path::new(""), root, |_| true))
+    /// cannot hold. `is_wanted` is asked of each path, relative to `root`.
+    pub fn of_saved(root: &Path, is_wanted: impl Fn(&Path) -> bool) -> Result<Self> {
+        Self::build(|builder| builder.add_saved(Path::new(""), root, is_wanted))
     }
 
     /// Unpacks into a folder on this machine. Programs in it can be run as soon as this returns.

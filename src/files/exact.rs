@@ -6,7 +6,7 @@
 use super::{FileSet, FileSource, STATE_FOLDER};
 use crate::diagnostic::{Error, Result};
 use crate::model::Size;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use walkdir::os::unix::PermissionsExt;
 
 /// The name of an empty file that stands for the folder that it is in.
@@ -44,14 +44,18 @@ impl ListingLimits {
     pub const BATCH: Self = Self { files: 50_000, size: Size::mebibytes(1024) };
 }
 
-/// Lists the folder `root`, leaving out a lab's own state, sockets and the like. Fails as soon as a limit is passed.
-pub fn list_exactly(root: &Path, limits: ListingLimits) -> Result<FileSet> {
+/// Lists the folder `root`, leaving out the paths `skipped`, a lab's own state, and sockets and the like. Fails as soon
+/// as a limit is passed.
+pub fn list_exactly(root: &Path, limits: ListingLimits, skipped: &[PathBuf]) -> Result<FileSet> {
     let unreadable =
         |cause: &dyn std::fmt::Display| Error::bad_input(format!("could not read {}: {cause}", root.display()));
     let mut set = FileSet::default();
     let mut bytes = 0;
     let walk = walkdir::WalkDir::new(root).min_depth(1).into_iter();
-    for (count, entry) in walk.filter_entry(|entry| entry.file_name() != STATE_FOLDER).enumerate() {
+    let is_listed = |entry: &walkdir::DirEntry| {
+        entry.file_name() != STATE_FOLDER && !skipped.iter().any(|path| path == entry.path())
+    };
+    for (count, entry) in walk.filter_entry(is_listed).enumerate() {
         let entry = entry.map_err(|cause| unreadable(&cause))?;
         let path = entry.path();
         let metadata = entry.metadata().map_err(|cause| unreadable(&cause))?;
@@ -89,7 +93,7 @@ mod tests {
         fs::write(source.path().join("script"), "#!/bin/sh\n").unwrap();
         std::os::unix::fs::symlink("/nowhere", source.path().join("a/link")).unwrap();
 
-        let files = list_exactly(source.path(), ListingLimits::BATCH).unwrap();
+        let files = list_exactly(source.path(), ListingLimits::BATCH, &[]).unwrap();
         files.write_to(written.path()).unwrap();
         Archive::of(&files).unwrap().unpack(unpacked.path()).unwrap();
         for copy in [written.path(), unpacked.path()] {
@@ -97,7 +101,7 @@ mod tests {
             assert_eq!(copy.join("a/link").read_link().unwrap(), Path::new("/nowhere"));
             assert_eq!(copy.join("script").metadata().unwrap().permissions().mode() & 0o111, 0);
         }
-        assert!(list_exactly(source.path(), ListingLimits { files: 3, ..ListingLimits::BATCH }).is_err());
+        assert!(list_exactly(source.path(), ListingLimits { files: 3, ..ListingLimits::BATCH }, &[]).is_err());
     }
 
     #[test]

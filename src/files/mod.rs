@@ -15,7 +15,7 @@ mod space;
 mod text;
 mod tree;
 
-pub use archive::{Archive, ArchiveBuilder};
+pub use archive::Archive;
 pub use atomic::write_atomically;
 pub use digest::digest;
 pub use exact::{FOLDER_MARK, ListingLimits, list_exactly};

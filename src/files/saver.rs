@@ -118,11 +118,24 @@ impl<'a> Saver<'a> {
     /// Saves a tar stream. If it gives up because of `MAX_SKIPPED_BYTES`, it returns the name of the entry that it
     /// stopped at. Otherwise it returns `None`, even if it stopped early at `max_entries`.
     pub fn add_archive(&mut self, stream: &mut dyn Read) -> io::Result<Option<PathBuf>> {
+        self.add_archive_below(stream, Path::new(""), &|_| true)
+    }
+
+    /// Like [`Self::add_archive`], into `folder` below the root. `is_wanted` is asked of each name in the stream.
+    pub fn add_archive_below(
+        &mut self,
+        stream: &mut dyn Read,
+        folder: &Path,
+        is_wanted: &dyn Fn(&Path) -> bool,
+    ) -> io::Result<Option<PathBuf>> {
         let mut skipped_bytes = 0u64;
         let mut archive = tar::Archive::new(stream);
         for entry in archive.entries()? {
             let mut entry = entry?;
-            let name = entry.path()?.into_owned();
+            if !is_wanted(&entry.path()?) {
+                continue;
+            }
+            let name = folder.join(entry.path()?);
             let size = entry.size();
             let kind = entry.header().entry_type();
             if self.exceeded_limit(size).is_some() {
@@ -139,7 +152,7 @@ impl<'a> Saver<'a> {
                     Item::File(FileContent { size, executable, reader: &mut entry })
                 }
                 tar::EntryType::Symlink => Item::Symlink(target),
-                tar::EntryType::Link => Item::HardLink(target),
+                tar::EntryType::Link => Item::HardLink(folder.join(target)),
                 _ => Item::Special,
             };
             self.add(&name, item)?;
@@ -180,6 +193,18 @@ impl<'a> Saver<'a> {
             }
         }
         Ok(())
+    }
+
+    pub fn root(&self) -> &'a Path {
+        self.root
+    }
+
+    /// Counts what another saver has put below the same root.
+    pub fn add_summary(&mut self, other: SaveSummary) {
+        self.summary.entries += other.entries;
+        self.summary.bytes += other.bytes;
+        self.summary.omitted += other.omitted;
+        self.summary.omissions.extend(other.omissions);
     }
 
     pub fn max_file(&self) -> Size {

@@ -124,7 +124,7 @@ impl FileSource {
     }
 
     /// The permissions that a copy of the file gets.
-    pub(super) fn mode(&self) -> u32 {
+    pub fn mode(&self) -> u32 {
         if self.is_executable() { 0o755 } else { 0o644 }
     }
 }
@@ -246,14 +246,24 @@ impl FileSet {
         digest(listing.as_bytes()).doing("hash a list of files")
     }
 
-    /// Writes every file below `root`, creating folders as needed.
+    /// Writes every file below `root`, creating folders as needed. The marks of `list_exactly` become the links and the
+    /// empty folders that they stand for.
     pub fn write_to(&self, root: &Path) -> Result<()> {
+        self.write(root, |name| EntryKind::of(name))
+    }
+
+    /// Like [`Self::write_to`], but marks stay files, so that listing the folder gives the same set again.
+    pub fn write_with_marks(&self, root: &Path) -> Result<()> {
+        self.write(root, |_| EntryKind::File)
+    }
+
+    fn write(&self, root: &Path, kind_of: fn(&str) -> EntryKind) -> Result<()> {
         let mut links = Vec::new();
         for (name, source) in self.iter() {
             let path = root.join(name);
             let action = format!("write {}", path.display());
             super::create_folders(path.parent().unwrap_or(root)).doing(&action)?;
-            match EntryKind::of(name) {
+            match kind_of(name) {
                 EntryKind::File => {
                     let write = || super::runnable::write(&path, &mut source.open()?, source.mode());
                     write().doing(&action)?;

@@ -2,6 +2,7 @@
 //!
 //! It is the folder `assignments/NAME/`. The doc comments of the keys appear in the JSON Schema for `assignment.yaml`.
 
+use super::harbor::HarborTrial;
 use crate::diagnostic::{Error, Result};
 use crate::files::{FileSet, FileSource};
 use crate::model::Span;
@@ -71,6 +72,9 @@ pub struct Assignment {
     pub solve: Option<String>,
     /// For each wrong solution in `wrong/`, the criteria that it must fail.
     pub wrong: BTreeMap<String, Vec<String>>,
+    /// Set only by the import of a Harbor task.
+    #[schemars(skip)]
+    pub harbor: Option<HarborTrial>,
 }
 
 impl Assignment {

@@ -10,7 +10,8 @@ const START: &str = "gateway/start";
 const DOCKERFILE: &str = "gateway/Dockerfile";
 
 /// The digests of `start` as earlier releases shipped it.
-const EARLIER_STARTS: [&str; 3] = [
+const EARLIER_STARTS: [&str; 4] = [
+    "5550f6e9cddb715e8db3171d08ef386caa8314d4d274e3bb986a9e3000459e6f",
     "aa8b36c86e789273c893cea3d74e09acc055adeff723c13fd9fa094c2433a3f0",
     "32da2b21b8d58db8975393f7331c0811acd6334aaa6ecd307ef050d820b05455",
     "3dbe5a58fbb623effd740fb350b8b067fa0dd0fd5f2b74424c119c5cc3c90311",

@@ -5,17 +5,20 @@
 
 mod assignment;
 mod blank_agent;
+pub mod compose;
 mod copied_gateway;
 mod deadline;
-mod harbor;
+pub mod harbor;
 mod normalise;
 mod plan;
 mod prices;
+mod search;
 mod selection;
 mod settings;
 mod setup;
 pub mod shipped;
 mod store;
+mod submission;
 
 pub use assignment::{Assignment, CheckFormat, GradingMode};
 pub use plan::{DEFAULT_VARIANT, Plan};

@@ -5,7 +5,7 @@
 
 use super::blank_agent::refuse_blank_agent;
 use super::settings::{BatchPolicy, BatchSettings, MAX_WORKERS, check_workers};
-use super::{Lab, Selection};
+use super::{Lab, Selection, search, submission};
 use crate::diagnostic::{Error, Result};
 use crate::files::{FileSet, FileSource};
 use crate::model::{Dollars, Prices, RuntimeKind, Share, Size, Span};
@@ -31,6 +31,17 @@ pub struct Plan {
     #[serde(alias = "assignment", deserialize_with = "one_or_many")]
     #[schemars(with = "Names")]
     pub assignments: Vec<String>,
+    /// Patterns for the names of the assignments to keep, and of those to leave out.
+    #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "Names")]
+    pub only: Vec<String>,
+    #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "Names")]
+    pub except: Vec<String>,
+    /// Folders of existing work to grade, in place of an agent's.
+    #[serde(alias = "submission", deserialize_with = "one_or_many")]
+    #[schemars(with = "Names")]
+    pub submissions: Vec<String>,
     /// How many trials each assignment has in each variant. The default is the number of workers.
     pub repeat: Option<u32>,
     pub workers: Option<u32>,
@@ -162,12 +173,15 @@ impl Plan {
         for (_, variant) in &mut self.variants {
             variant.clear_keys_given_in(&flags);
         }
-        // Each of these two choices has two keys, and a flag for either replaces both.
+        // Each of these two choices has several keys, and a flag for one replaces them all.
         let names_agent = flags.names_agent();
         let names_runtime = flags.runtime.is_some() || flags.no_sandbox;
         Self {
             variants: self.variants,
             assignments: if flags.assignments.is_empty() { self.assignments } else { flags.assignments },
+            only: if flags.only.is_empty() { self.only } else { flags.only },
+            except: if flags.except.is_empty() { self.except } else { flags.except },
+            submissions: if names_agent { flags.submissions } else { self.submissions },
             repeat: flags.repeat.or(self.repeat),
             workers: flags.workers.or(self.workers),
             warm: flags.warm.or(self.warm),
@@ -207,7 +221,7 @@ impl Plan {
     }
 
     fn names_agent(&self) -> bool {
-        self.agent.is_some() || self.agent_command.is_some()
+        self.agent.is_some() || self.agent_command.is_some() || !self.submissions.is_empty()
     }
 
     /// Adds the default assignment if the plan has none. `run` needs this; for `up`, none means blank workers.
@@ -221,8 +235,7 @@ impl Plan {
     /// Checks the plan's values, finds its assignments and fills in every default.
     pub fn resolve(&self, lab: &Lab) -> Result<BatchSettings> {
         let workers = check_workers(self.workers.unwrap_or(1))?;
-        let repeat = self.repeat.unwrap_or(workers);
-        self.check_trial_count(repeat)?;
+        let repeat = self.repeat.unwrap_or(if self.submissions.is_empty() { workers } else { 1 });
         self.check_limits()?;
 
         let mut common = Selection {
@@ -231,27 +244,34 @@ impl Plan {
             sandbox: self.sandbox,
             ..Selection::default()
         };
+        let mut found = Vec::new();
         for given in &self.assignments {
-            common.add_assignment(lab, given)?;
+            found.extend(search::find(lab, given)?);
         }
-        let mut variants = Vec::new();
-        for (name, variant) in &self.variants {
-            variants.push(self.selection(&common, name, variant.clone()));
+        search::choose(&mut found, &self.only, &self.except)?;
+        for assignment in found {
+            common.add_assignment(assignment)?;
         }
-        if variants.is_empty() {
-            variants.push(self.selection(&common, DEFAULT_VARIANT, Variant::default()));
-        }
-        Ok(BatchSettings { variants, repeat, workers, policy: self.policy()? })
+        let variants = self.selections(&common)?;
+        check_trial_count(repeat, common.assignments.len().max(1) * variants.len())?;
+        Ok(BatchSettings { variants, repeat, workers, policy: self.policy()?, left_out: BTreeMap::new() })
     }
 
-    fn check_trial_count(&self, repeat: u32) -> Result<()> {
-        let trials = repeat as usize * self.assignments.len().max(1) * self.variants.len().max(1);
-        if !(1..=MAX_TRIALS).contains(&trials) {
-            return Err(Error::bad_input(format!(
-                "`repeat` {repeat} makes {trials} trials; a batch has from 1 to {MAX_TRIALS}"
-            )));
+    /// What each variant is made from. `common` holds what they all share.
+    fn selections(&self, common: &Selection) -> Result<Vec<Selection>> {
+        let plain = self.selection(common, DEFAULT_VARIANT, Variant::default());
+        if !self.submissions.is_empty() {
+            if self.agent.is_some() || self.agent_command.is_some() || !self.variants.is_empty() {
+                return Err(Error::bad_input(
+                    "a submission takes the place of an agent and of variants, so give neither",
+                ));
+            }
+            return submission::variants(&plain, &self.submissions);
         }
-        Ok(())
+        if self.variants.is_empty() {
+            return Ok(vec![plain]);
+        }
+        Ok(self.variants.iter().map(|(name, variant)| self.selection(common, name, variant.clone())).collect())
     }
 
     /// Fails if a timeout, a budget, `rounds` or `warm` is out of range.
@@ -313,6 +333,16 @@ impl Plan {
             ..common.clone()
         }
     }
+}
+
+fn check_trial_count(repeat: u32, conditions: usize) -> Result<()> {
+    let trials = repeat as usize * conditions;
+    if !(1..=MAX_TRIALS).contains(&trials) {
+        return Err(Error::bad_input(format!(
+            "`repeat` {repeat} makes {trials} trials; a batch has from 1 to {MAX_TRIALS}"
+        )));
+    }
+    Ok(())
 }
 
 impl Variant {

@@ -3,16 +3,18 @@
 //! The ledger stores a [`Selection`] as JSON, so the names of its fields must not change.
 
 use super::assignment::Assignment;
+use super::harbor::ImportOptions;
 use super::normalise::normalise;
+use super::search::FoundAssignment;
 use super::{Lab, harbor};
 use crate::diagnostic::{Error, Result};
-use crate::files::FileSet;
+use crate::files::{FileSet, ListingLimits, list_exactly};
 use crate::model::{AttemptId, Prices, Span};
-use crate::stack::{KernelSandbox, Stack};
+use crate::stack::{AllowedHosts, KernelSandbox, Stack};
 use crate::yaml;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 
 pub const DEFAULT_STACK: &str = "harper";
 
@@ -26,6 +28,10 @@ pub struct Selection {
     pub assignments: Vec<String>,
     /// The folder of each assignment that was given by path, by the assignment's name.
     pub paths: BTreeMap<String, PathBuf>,
+    /// The assignments that were found in a folder or by a pattern. One of those that cannot be run is left out, and
+    /// their images are built while the batch runs.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub found_together: BTreeSet<String>,
     pub stack: Option<String>,
     pub sandbox: Option<KernelSandbox>,
     /// Values from the plan for the stack's variables.
@@ -39,6 +45,9 @@ pub struct Selection {
     pub agent: Option<String>,
     /// A shell command to run as the agent, in place of a named `agent`.
     pub agent_command: Option<String>,
+    /// A folder of existing work to grade, in place of an agent's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub submission: Option<PathBuf>,
     pub model: Option<String>,
     /// The model's provider, in place of the agent's usual one.
     pub base_url: Option<String>,
@@ -57,19 +66,17 @@ pub struct Selection {
 }
 
 impl Selection {
-    /// Adds an assignment by its name in the lab, or by the path of its folder.
-    pub fn add_assignment(&mut self, lab: &Lab, given: &str) -> Result<()> {
-        let path = assignment_path(lab, given)?;
-        let name = match &path {
-            Some(path) => path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
-            None => given.to_owned(),
-        };
+    pub(super) fn add_assignment(&mut self, found: FoundAssignment) -> Result<()> {
+        let FoundAssignment { name, path, is_one_of_many } = found;
         if self.assignments.contains(&name) {
             return Err(Error::bad_input(format!("two assignments are called `{name}`"))
                 .hint("give each once, and use --repeat for more trials"));
         }
         if let Some(path) = path {
             self.paths.insert(name.clone(), path);
+        }
+        if is_one_of_many {
+            self.found_together.insert(name.clone());
         }
         self.assignments.push(name);
         Ok(())
@@ -122,6 +129,9 @@ impl Selection {
         if let Some(given) = &self.docs {
             files.insert_all(&self.docs_folder(), &docs_files(lab, given)?);
         }
+        if let Some(path) = &self.submission {
+            files.insert_all(&self.submission_folder(), &list_exactly(path, ListingLimits::BATCH, &[])?);
+        }
         if let Some(name) = &self.hints {
             files.insert_all(&format!("hints/{name}"), &hints_files(lab, name)?);
         }
@@ -132,17 +142,30 @@ impl Selection {
     /// converted, and brings a stack of its own.
     pub fn gather_assignment(&self, lab: &Lab, name: &str) -> Result<FileSet> {
         let folder = format!("assignments/{name}");
+        let path = self.assignment_folder(lab, name);
+        if path.join(harbor::MANIFEST).is_file() {
+            let allowed = AllowedHosts { allow: self.allow.clone(), allow_private: self.allow_private.clone() };
+            let options =
+                ImportOptions { variables: self.variables_as_text(), allowed, is_sandboxed: self.sandbox.is_some() };
+            return harbor::import(name, &path, &options).map_err(|error| error.about(format!("Harbor task `{name}`")));
+        }
         let found = match self.paths.get(name) {
             Some(path) => normalise(&folder, &FileSet::from_folder(path)?)?,
             None => lab.files(&folder)?,
         };
-        if found.get(harbor::MANIFEST).is_some() {
-            return harbor::import(name, &found, &self.variables_as_text())
-                .map_err(|error| error.about(format!("Harbor task `{name}`")));
-        }
         let mut files = FileSet::default();
         files.insert_all(&folder, &found);
         Ok(files)
+    }
+
+    /// Where the operator edits an assignment.
+    pub fn assignment_folder(&self, lab: &Lab, name: &str) -> PathBuf {
+        self.paths.get(name).cloned().unwrap_or_else(|| lab.root().join("assignments").join(name))
+    }
+
+    /// Where the variant's submission is among a batch's inputs.
+    pub fn submission_folder(&self) -> String {
+        format!("submissions/{}", Self::docs_name(&self.variant))
     }
 
     /// `vars`, with `set` laid over them.
@@ -150,26 +173,6 @@ impl Selection {
         let vars = self.vars.iter().map(|(key, value)| (key.clone(), yaml::text_of(value)));
         vars.chain(self.set.clone()).collect()
     }
-}
-
-/// The folder of an assignment that was given by its path, or `None` if `given` is the name of one in the lab.
-fn assignment_path(lab: &Lab, given: &str) -> Result<Option<PathBuf>> {
-    let known = lab.assignment_names();
-    if known.iter().any(|name| name == given) {
-        return Ok(None);
-    }
-    let folder = Path::new(given);
-    let is_assignment = ["assignment.md", harbor::MANIFEST].iter().any(|file| folder.join(file).is_file());
-    if is_assignment && let Ok(path) = folder.canonicalize() {
-        return Ok(Some(path));
-    }
-    if given.contains('/') {
-        return Err(Error::bad_input(format!(
-            "{given} is not a folder with an assignment.md or a {}",
-            harbor::MANIFEST
-        )));
-    }
-    Err(Error::unknown("assignment", given, known))
 }
 
 /// The documentation in the lab's `docs/GIVEN`, or else at the path `given`, which may be relative to the lab.

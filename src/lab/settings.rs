@@ -2,10 +2,11 @@
 //!
 //! The ledger stores them as JSON, so the names of the fields must not change.
 
-use super::{Selection, deadline};
+use super::{Selection, Setup, deadline};
 use crate::diagnostic::{Error, Result};
 use crate::model::{Dollars, Share, Size, Span, Time};
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 
 /// The most workers that a batch may run at once.
 pub const MAX_WORKERS: u32 = 1000;
@@ -19,6 +20,9 @@ pub struct BatchSettings {
     pub repeat: u32,
     /// How many workers run at once.
     pub workers: u32,
+    /// The assignments of a folder that could not be run, each with the reason.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub left_out: BTreeMap<String, String>,
     #[serde(flatten)]
     pub policy: BatchPolicy,
 }
@@ -98,6 +102,13 @@ impl BatchPolicy {
     /// occurrence in the local zone, a duration from now, or a full timestamp.
     pub fn parse_deadline(text: &str) -> Result<Time> {
         deadline::parse(text).map(Time::from)
+    }
+
+    /// How much disk a worker of `setup` may take. A Harbor task that says it needs more than the default gets that.
+    pub fn max_disk_for(&self, setup: &Setup) -> Size {
+        let needed =
+            setup.harbor().and_then(|trial| trial.storage).filter(|_| self.max_disk == Self::default().max_disk);
+        self.max_disk.max(needed.unwrap_or(Size(0)))
     }
 
     pub fn is_past_deadline(&self) -> bool {

@@ -1,5 +1,6 @@
 //! Reads everything that a worker is made from, for one assignment in one variant of a batch.
 
+use super::harbor::HarborTrial;
 use super::{Assignment, Selection};
 use crate::diagnostic::{Error, Result};
 use crate::files::FileSet;
@@ -17,6 +18,10 @@ pub struct Setup {
     /// The variant's name.
     pub variant: String,
     pub stack: Stack,
+    /// The stack of the worker that runs the checks, if that is another. Only a Harbor task can have one.
+    pub checks_stack: Option<Stack>,
+    /// Whether its images are built while the batch runs, and not before it begins.
+    pub is_built_late: bool,
     /// `None` for a blank worker, which has no prompt and no checks.
     pub assignment: Option<Assignment>,
     /// Files that the agent is given to learn from.
@@ -58,7 +63,8 @@ impl Setup {
         is_in_prompt || Stack::read(files, &self.stack.name).is_ok_and(|stack| stack.uses_variable(key))
     }
 
-    fn read(files: &FileSet, selection: &Selection, assignment: Option<&str>) -> Result<Self> {
+    /// Reads the setup for one assignment, or a blank one.
+    pub fn read(files: &FileSet, selection: &Selection, assignment: Option<&str>) -> Result<Self> {
         let assignment = assignment.map(|name| Assignment::read(files, name)).transpose()?;
         let mut stack = Stack::read(files, selection.stack_for(assignment.as_ref()))?;
         stack.vars.extend(selection.vars.clone());
@@ -73,15 +79,59 @@ impl Setup {
         let hints = selection.hints.as_ref().map(|name| files.folder(&format!("hints/{name}")));
         let assignment_timeout = assignment.as_ref().and_then(|assignment| assignment.timeout);
         let timeout = selection.timeout.or(assignment_timeout).unwrap_or(DEFAULT_TIMEOUT);
-        Ok(Self { variant: selection.variant.clone(), stack, assignment, hints, docs, waivers: Vec::new(), timeout })
+
+        let checks_stack_name =
+            assignment.as_ref().and_then(|assignment| assignment.harbor.as_ref()?.tests_stack.as_ref());
+        let mut checks_stack = checks_stack_name.map(|name| Stack::read(files, name)).transpose()?;
+        if let Some(checks_stack) = &mut checks_stack {
+            checks_stack.sandbox = stack.sandbox;
+        }
+        // These two commands need a worker before the batch begins.
+        let needs_early_worker = stack.prepare.is_some() || stack.preflight.is_some();
+        let is_one_of_many =
+            assignment.as_ref().is_some_and(|assignment| selection.found_together.contains(&assignment.name));
+        Ok(Self {
+            variant: selection.variant.clone(),
+            stack,
+            checks_stack,
+            is_built_late: is_one_of_many && !needs_early_worker,
+            assignment,
+            hints,
+            docs,
+            waivers: Vec::new(),
+            timeout,
+        })
     }
 
-    /// The setup of a worker that only runs the checks. It keeps the stack's allowed hosts, and has nothing that was
-    /// added for the agent.
-    pub fn for_grading(&self) -> Self {
+    /// The same setup with nothing that was added for the agent. It keeps the stack's allowed hosts.
+    pub fn without_agent(&self) -> Self {
         let mut setup = self.clone();
         setup.stack.additions = StackAdditions::default();
         setup
+    }
+
+    /// The setup of a worker that only runs the checks.
+    pub fn for_grading(&self) -> Self {
+        let mut setup = self.without_agent();
+        if let Some(stack) = &self.checks_stack {
+            setup.stack = stack.clone();
+        }
+        setup
+    }
+
+    /// Whether this is the setup of a worker for checks that have a stack of their own.
+    pub fn is_on_checks_stack(&self) -> bool {
+        self.checks_stack.as_ref().is_some_and(|stack| stack.name == self.stack.name)
+    }
+
+    /// The stack, and that of the checks if they have their own.
+    pub fn all_stacks(&self) -> impl Iterator<Item = &Stack> {
+        [&self.stack].into_iter().chain(&self.checks_stack)
+    }
+
+    /// What Harbor would do in a trial, if the assignment is one of its tasks.
+    pub fn harbor(&self) -> Option<&HarborTrial> {
+        self.assignment.as_ref()?.harbor.as_ref()
     }
 
     pub fn assignment_name(&self) -> Option<&str> {
@@ -127,8 +177,11 @@ impl Setup {
         let inspection = self.stack.inspect(&worker)?;
         let project = self.stack.finish_project(&inspection)?;
         self.waivers = inspection.waived.iter().map(ToString::to_string).collect();
+        if let Some(stack) = &self.checks_stack {
+            stack.render(&worker)?;
+        }
         let workspace = project.workspace();
-        let work = workspace.text("working_dir").unwrap_or_default();
+        let work = project.work_folder().unwrap_or_default();
         self.prompt(&worker, &work, SUPPLIES_FOLDER, &project.without_secrets(workspace.environment()))?;
         Ok(())
     }

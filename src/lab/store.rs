@@ -3,16 +3,11 @@
 //! Copying them in is called freezing. Each copy is named by the digest of its content, so batches share equal files.
 
 use crate::diagnostic::{Error, ErrorContext, Result};
-use crate::files::{FileSet, FileSource, create_folders, digest};
+use crate::files::{FileSet, FileSource, ListingLimits, create_folders, digest};
 use crate::model::FrozenFile;
 use std::fs::File;
 use std::io::{self, Seek};
 use std::path::PathBuf;
-
-/// The most files that one batch's inputs may hold.
-const MAX_FILES: usize = 50_000;
-/// The most bytes that they may add up to.
-const MAX_BYTES: u64 = 1 << 30;
 
 /// The folder `.labctl/store/`.
 pub struct Store {
@@ -27,8 +22,9 @@ impl Store {
     /// Stores every file, and returns the list that the ledger keeps to find them again.
     pub fn freeze(&self, files: &FileSet) -> Result<Vec<FrozenFile>> {
         let bytes: u64 = files.iter().filter_map(|(_, source)| source.size().ok()).sum();
-        if files.iter().count() > MAX_FILES || bytes > MAX_BYTES {
-            return Err(Error::bad_input(format!("a batch's inputs may hold at most {MAX_FILES} files and 1 GiB")));
+        let ListingLimits { files: max_files, size: max_size } = ListingLimits::BATCH;
+        if files.iter().count() > max_files || bytes > max_size.0 {
+            return Err(Error::bad_input(format!("a batch's inputs may hold at most {max_files} files and 1 GiB")));
         }
         let mut frozen = Vec::new();
         for (name, source) in files.iter() {

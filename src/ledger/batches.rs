@@ -135,6 +135,12 @@ impl Ledger {
         Ok(())
     }
 
+    /// The names of the assignments that the batch's settings list as left out.
+    pub fn left_out_assignments(&self, batch: &BatchId) -> Result<Vec<String>> {
+        let sql = "SELECT key FROM batches, json_each(settings, '$.left_out') WHERE batches.id = ?";
+        self.query(sql, [batch], |row| row.get(0))
+    }
+
     pub fn pins(&self, batch: &BatchId) -> Result<Pins> {
         let pins = self.query("SELECT name, value FROM pins WHERE batch = ?", [batch], |row| row.try_into())?;
         Ok(pins.into_iter().collect())

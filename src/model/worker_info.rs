@@ -11,6 +11,12 @@ use std::collections::BTreeMap;
 pub struct WorkerInfo {
     /// The folder that the agent works in.
     pub work: String,
+    /// The folder in which the agent's commands start, if that is not the workspace's own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent_folder: Option<String>,
+    /// The user that they run as, if that is not the workspace's own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent_user: Option<String>,
     /// The read-only folder that holds the prompt, the hints and the checks.
     pub supplies: String,
     /// The workspace's environment variables, except those that hold a secret.

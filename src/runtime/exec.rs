@@ -3,6 +3,7 @@
 //! The default service is the workspace, which the agent runs in. A runtime may run the command through a helper
 //! process: a copy of labctl that passes on the command's streams and its exit status.
 
+use crate::model::WorkerInfo;
 use crate::stack::WORKSPACE;
 
 /// The exit status by which a helper process says that it lost its connection to the command that it was running.
@@ -21,6 +22,12 @@ pub struct Exec {
     /// Whether stdin controls the command instead of being its input. The command then starts when a line arrives.
     /// If stdin closes before the command ends, as it does when labctl dies, everything in the service is killed.
     pub is_controlled_by_stdin: bool,
+    /// A shell script to run in place of killing everything when stdin closes.
+    pub on_stdin_closed: Option<&'static str>,
+    /// The user to run it as, in place of the service's. Only Docker honours this and `folder`.
+    pub user: Option<String>,
+    /// The folder to start it in, in place of the service's.
+    pub folder: Option<String>,
 }
 
 impl Exec {
@@ -33,12 +40,25 @@ impl Exec {
             environment: Vec::new(),
             terminal: false,
             is_controlled_by_stdin: false,
+            on_stdin_closed: None,
+            user: None,
+            folder: None,
         }
     }
 
     /// A shell script that runs in the workspace's work folder.
     pub fn shell(script: &str) -> Self {
         Self::new(["sh", "-c", script])
+    }
+
+    /// Makes it run as the agent's user, in the folder in which the agent starts.
+    pub fn as_agent(self, info: &WorkerInfo) -> Self {
+        Self { user: info.agent_user.clone(), folder: info.agent_folder.clone(), ..self }
+    }
+
+    /// Makes it run as root, in a folder that is sure to exist.
+    pub fn as_root(self) -> Self {
+        Self { user: Some("0".into()), folder: Some("/".into()), ..self }
     }
 
     /// The command line to run in a container. `kill_all` is a shell command that ends every process there.
@@ -49,17 +69,24 @@ impl Exec {
         if !self.is_controlled_by_stdin {
             return self.arguments.clone();
         }
+        let stop = self.on_stdin_closed.unwrap_or(kill_all);
         let script = [
             // Wait for the line that says to start, and move stdin to descriptor 3.
             "read -r _ || exit 137; exec 3<&0 </dev/null;",
-            // In the background, kill everything once stdin closes.
-            &format!("(read -r _ <&3; {kill_all}) >/dev/null 2>&1 & w=$!;"),
+            // In the background, stop the command once stdin closes.
+            &format!("(read -r _ <&3; {stop}\n) >/dev/null 2>&1 & w=$!;"),
             // Run the command, end the watcher, and pass on the command's status.
             r#""$@" 3<&-; s=$?; { kill -9 $w; wait $w; } 2>/dev/null; exit $s"#,
         ];
         let mut words = vec!["sh".into(), "-c".into(), script.join(" "), "sh".into()];
         words.extend(self.arguments.clone());
         words
+    }
+
+    /// The flags of `docker exec` for `user` and `folder`.
+    pub(super) fn docker_flags(&self) -> Vec<String> {
+        let user = self.user.iter().map(|user| format!("--user={user}"));
+        user.chain(self.folder.iter().map(|folder| format!("--workdir={folder}"))).collect()
     }
 
     /// The variables, each as `NAME=value`.

@@ -29,6 +29,8 @@ pub struct DockerExec {
     /// The engine's socket, or `None` for an engine on another machine.
     pub socket: Option<String>,
     pub container: String,
+    /// Any of `--user=USER` and `--workdir=FOLDER`.
+    pub flags: Vec<String>,
     /// Each as `NAME=value`.
     pub variables: Vec<String>,
     /// The program and its arguments.
@@ -58,10 +60,12 @@ impl HelperCommand {
             }
             ["__exec", socket, container, ref rest @ ..] => {
                 let separator = rest.iter().position(|word| *word == "--")?;
+                let flag_count = rest[..separator].iter().take_while(|word| word.starts_with("--")).count();
                 Some(Self::DockerExec(DockerExec {
                     socket: if socket == NO_SOCKET { None } else { Some(socket.into()) },
                     container: container.into(),
-                    variables: owned(&rest[..separator]),
+                    flags: owned(&rest[..flag_count]),
+                    variables: owned(&rest[flag_count..separator]),
                     command: owned(&rest[separator + 1..]),
                 }))
             }
@@ -80,10 +84,10 @@ impl HelperCommand {
             Self::HostExec { socket, request } => {
                 vec!["__worker".into(), "exec".into(), socket.display().to_string(), request.clone()]
             }
-            Self::DockerExec(DockerExec { socket, container, variables, command }) => {
+            Self::DockerExec(DockerExec { socket, container, flags, variables, command }) => {
                 let socket = socket.as_deref().unwrap_or(NO_SOCKET);
                 let start = vec!["__exec".into(), socket.into(), container.clone()];
-                [start, variables.clone(), vec!["--".into()], command.clone()].concat()
+                [start, flags.clone(), variables.clone(), vec!["--".into()], command.clone()].concat()
             }
             Self::KubectlExec { success, arguments } => {
                 [vec!["__kubectl".into(), success.to_string()], arguments.clone()].concat()
@@ -106,7 +110,7 @@ mod tests {
             "__worker supervise /state/w1",
             "__worker init {}",
             "__worker exec /state/w1/db.sock {}",
-            "__exec /run/docker.sock c1 A=b -- grep -- --help",
+            "__exec /run/docker.sock c1 --user=0 A=b -- grep -- --help",
             "__exec - c1 -- true",
             "__kubectl special-status exec pod -- true",
         ] {

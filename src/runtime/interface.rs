@@ -17,7 +17,7 @@ use crate::outcome::KillScope;
 use crate::process::Command;
 use crate::stack::ComposeProject;
 use std::collections::BTreeMap;
-use std::io::Write;
+use std::io::{self, Read, Write};
 use std::time::Instant;
 
 /// A whole runtime, as a batch holds it.
@@ -70,6 +70,13 @@ pub trait WorkerLifecycle {
 /// A call that waits a short while for one of a worker's services to change. It returns false once it can no longer
 /// tell, and the caller then polls.
 pub type ChangeWatcher = Box<dyn FnMut() -> bool>;
+
+/// Reads a tar stream.
+pub type TarReader<'a> = dyn FnMut(&mut dyn Read) -> io::Result<()> + 'a;
+
+pub(super) fn only_on_docker() -> Error {
+    Error::bad_input("a Harbor task runs only on Docker").hint("use --runtime docker")
+}
 
 /// Observes one worker, and runs commands and moves files in it.
 ///
@@ -143,6 +150,17 @@ pub trait WorkerHandle {
 
     /// A command that runs a shell script with the right to change the supplies folder, whose path it has in `$0`.
     fn script_on_supplies(&self, info: &WorkerInfo, script: &str) -> Result<Command>;
+
+    /// Unpacks files anywhere in the workspace, as root, using none of the workspace's own programs.
+    fn copy_in(&self, _folder: &str, _archive: Archive) -> Result<()> {
+        Err(only_on_docker())
+    }
+
+    /// Gives `reader` a file or folder of a service as a tar stream, using none of the service's own programs. `None` if
+    /// there is nothing at `path`. A path that ends in `/.` gives only a folder's contents.
+    fn copy_out(&self, _service: &str, _path: &str, _reader: &mut TarReader) -> Result<Option<io::Result<()>>> {
+        Err(only_on_docker())
+    }
 
     /// Copies out the work folder of a stopped workspace.
     fn save(&self, info: &WorkerInfo, saver: &mut Saver) -> Result<()>;

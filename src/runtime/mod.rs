@@ -33,7 +33,7 @@ pub use helper::HelperCommand;
 pub use host::{Host, HostSandbox};
 pub use image_names::software_of;
 pub use info::{RuntimeInfo, WorkerMemory, free_memory};
-pub use interface::{ChangeWatcher, HostPlacement, Runtime, RuntimeSetup, WorkerHandle, WorkerLifecycle};
+pub use interface::{ChangeWatcher, HostPlacement, Runtime, RuntimeSetup, TarReader, WorkerHandle, WorkerLifecycle};
 pub use kubernetes::Kubernetes;
 pub use launch::{LaunchOptions, OwningLab, WhenFull, WorkerSpec};
 pub use origin::{FoundWorker, WorkerOrigin};

@@ -76,8 +76,11 @@ impl Startup<'_> {
 
     /// Whether a service needs no more waiting for. One that runs once, such as a set-up job, must have exited.
     fn is_ready(&self, state: &ServiceState) -> bool {
-        let goal = if self.project.runs_once(&state.name) { ServiceStatus::Exited } else { ServiceStatus::Ready };
-        state.status == goal
+        match state.status {
+            ServiceStatus::Exited => self.project.may_exit(&state.name),
+            ServiceStatus::Ready => !self.project.runs_once(&state.name),
+            ServiceStatus::Starting | ServiceStatus::Unhealthy => false,
+        }
     }
 
     /// After the runtime's `up` has failed, an error that names the service at fault, if one is.
@@ -112,7 +115,7 @@ impl Startup<'_> {
     fn describe_failure(&self, state: &ServiceState) -> Option<String> {
         match state.status {
             ServiceStatus::Exited => {
-                if state.exit_status == Some(0) && self.project.runs_once(&state.name) {
+                if state.exit_status == Some(0) && self.project.may_exit(&state.name) {
                     None
                 } else if state.out_of_memory {
                     Some("ran out of memory while starting".into())

@@ -19,7 +19,7 @@ pub fn put(worker: &dyn WorkerHandle, info: &WorkerInfo, destination: Destinatio
     match destination {
         // From inside the workspace, so that the files belong to its user, and a link that a service has planted
         // leads nowhere that the service could not write to already.
-        Destination::Work => unpack(|tar| worker.command(&Exec::new(tar)), &info.work, archive),
+        Destination::Work => unpack(|tar| worker.command(&Exec::new(tar).as_agent(info)), &info.work, archive),
         Destination::ReadOnly(folder) => worker.put_read_only(info, folder, archive),
     }
 }
@@ -36,8 +36,8 @@ pub fn unpack(in_container: impl FnOnce([&str; 7]) -> Result<Command>, folder: &
 
 /// Deletes from the supplies folder of a running workspace everything whose name begins with `prefix`.
 ///
-/// The prefix becomes part of a shell script, so it must be one of labctl's own plain words.
-pub fn remove_supplies(worker: &dyn WorkerHandle, info: &WorkerInfo, prefix: &'static str) -> Result<()> {
+/// The prefix becomes part of a shell script, so it must be a plain word that labctl has made.
+pub fn remove_supplies(worker: &dyn WorkerHandle, info: &WorkerInfo, prefix: &str) -> Result<()> {
     // Checks may have made their own folder read-only.
     let make_writable = format!(r#"for path in "$0"/{prefix}*; do [ -L "$path" ] || chmod -R u+rwX "$path"; done"#);
     let script = format!(r#"{make_writable} 2>/dev/null; rm -rf "$0"/{prefix}*"#);

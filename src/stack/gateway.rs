@@ -6,7 +6,7 @@
 use super::placeholder::escape_dollars;
 use super::project::INSIDE_NAME_VARIABLE;
 use super::upstream_proxy::{UpstreamProxy, is_host_name};
-use super::{ComposeProject, ModelProvider, WORKSPACE};
+use super::{AllowedHosts, ComposeProject, HostsByPhase, ModelProvider, WORKSPACE};
 use crate::diagnostic::{Error, Result};
 use crate::model::{Dollars, PriceList};
 use serde_json::{Value, json};
@@ -66,17 +66,17 @@ pub struct MeterSettings {
 
 /// The hosts that a stack lets its workspace reach through the gateway.
 pub struct GatewayHosts<'a> {
-    /// Hosts that are allowed as long as their addresses are public.
-    pub allow: &'a [String],
-    /// Hosts that are allowed even at private addresses.
-    pub allow_private: &'a [String],
+    /// Every host that is allowed at any time.
+    pub allowed: AllowedHosts,
+    /// When each of them is, if the stack says.
+    pub phases: Option<&'a HostsByPhase>,
     /// Fixed addresses, by host name.
     pub addresses: &'a BTreeMap<String, String>,
 }
 
 /// Adds whatever `hosts` and `additions` call for, and sets the variables that point the workspace at it.
 pub fn add(project: &mut ComposeProject, hosts: &GatewayHosts, additions: &StackAdditions) -> Result<()> {
-    for entry in hosts.allow.iter().chain(hosts.allow_private) {
+    for entry in hosts.allowed.entries() {
         check_allowed_host(entry)?;
     }
     if let Some(install) = &additions.install {
@@ -85,7 +85,7 @@ pub fn add(project: &mut ComposeProject, hosts: &GatewayHosts, additions: &Stack
     if additions.serves_docs {
         add_docs(project)?;
     }
-    if additions.provider.is_some() || !hosts.allow.is_empty() || !hosts.allow_private.is_empty() {
+    if additions.provider.is_some() || !hosts.allowed.is_empty() {
         add_gateway(project, hosts, additions)?;
     }
     Ok(())
@@ -112,7 +112,7 @@ fn add_docs(project: &mut ComposeProject) -> Result<()> {
 }
 
 fn add_gateway(project: &mut ComposeProject, hosts: &GatewayHosts, additions: &StackAdditions) -> Result<()> {
-    let mut environment = json!({"ALLOW": hosts.allow.join(" "), "ALLOW_PRIVATE": hosts.allow_private.join(" ")});
+    let mut environment = host_variables(hosts);
     if let Some(provider) = &additions.provider {
         route_model_requests(project, provider, &mut environment)?;
         environment["MODEL_SETTINGS"] = escape_dollars(&model_settings(provider, &additions.meter).to_string()).into();
@@ -134,6 +134,21 @@ fn add_gateway(project: &mut ComposeProject, hosts: &GatewayHosts, additions: &S
     set_proxy_variables(project)
 }
 
+/// The variables from which `templates/gateway/start` makes the proxy's rules.
+fn host_variables(hosts: &GatewayHosts) -> Value {
+    // A lab's own `start` may know no phases, and must then allow no more than the agent may reach.
+    let usual = hosts.phases.map_or(&hosts.allowed, |phases| &phases.agent);
+    let mut variables = json!({"ALLOW": usual.allow.join(" "), "ALLOW_PRIVATE": usual.allow_private.join(" ")});
+    if let Some(phases) = hosts.phases.filter(|phases| phases.differ()) {
+        variables["PHASES"] = phases.all().map(|(phase, _)| phase.to_string()).join(" ").into();
+        for (phase, allowed) in phases.all() {
+            variables[format!("ALLOW_{phase}")] = allowed.allow.join(" ").into();
+            variables[format!("ALLOW_PRIVATE_{phase}")] = allowed.allow_private.join(" ").into();
+        }
+    }
+    variables
+}
+
 /// The options that `templates/gateway/model/settings.cjs` describes.
 fn model_settings(provider: &ModelProvider, meter: &MeterSettings) -> Value {
     json!({
@@ -150,7 +165,7 @@ fn model_settings(provider: &ModelProvider, meter: &MeterSettings) -> Value {
 fn direct_hosts<'a>(proxy: &'a UpstreamProxy, hosts: &'a GatewayHosts) -> Vec<&'a str> {
     let mut direct = vec![ENGINE_HOST];
     direct.extend(proxy.direct_hosts.iter().map(String::as_str));
-    direct.extend(hosts.allow_private.iter().filter_map(|entry| entry.split(':').next()));
+    direct.extend(hosts.allowed.allow_private.iter().filter_map(|entry| entry.split(':').next()));
     direct.extend(hosts.addresses.keys().map(String::as_str).filter(|name| is_host_name(name)));
     direct
 }
@@ -176,8 +191,11 @@ fn route_model_requests(
 
 /// Sends the workspace's HTTP requests through the gateway, except those for the worker's own services.
 fn set_proxy_variables(project: &mut ComposeProject) -> Result<()> {
-    let mut local_hosts: Vec<&str> = project.services().map(|service| service.name).collect();
-    local_hosts.extend(["localhost", "127.0.0.1"]);
+    let mut local_hosts: Vec<String> = project.services().map(|service| service.name.to_owned()).collect();
+    local_hosts.extend(["localhost".into(), "127.0.0.1".into()]);
+    for service in project.services().filter(|service| !project.has_added_service(service.name)) {
+        local_hosts.extend(service.other_names());
+    }
     let no_proxy = local_hosts.join(",");
     for (name, value) in [("http_proxy", PROXY_URL), ("https_proxy", PROXY_URL), ("no_proxy", &no_proxy)] {
         set_workspace_variable(project, &name.to_uppercase(), value)?;

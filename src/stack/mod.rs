@@ -9,6 +9,7 @@ pub mod interpolation;
 mod jinja;
 mod jinja_error;
 mod mount;
+mod phases;
 mod placeholder;
 pub mod policy;
 mod project;
@@ -26,8 +27,10 @@ pub use gateway::{
 };
 pub use jinja::check_syntax;
 pub use mount::{Mount, MountKind};
+pub use phases::{AllowedHosts, HostsByPhase, PHASE_FILE, Phase};
+pub use placeholder::escape_dollars;
 pub use policy::PolicyRule;
-pub use project::{Capacity, ComposeProject, SUPPLIES_FOLDER, WORKSPACE};
+pub use project::{AGENT_KEY, BUILD_TIMEOUT_KEY, Capacity, ComposeProject, MAY_EXIT_KEY, SUPPLIES_FOLDER, WORKSPACE};
 pub use provider::{ModelProvider, is_same_host};
 pub use render::WorkerIdentity;
 pub use scalar::literal;
@@ -50,7 +53,7 @@ use std::collections::BTreeMap;
 pub struct Stack {
     #[serde(skip)]
     pub name: String,
-    /// Every file below the lab's `templates/`.
+    /// Every file below the lab's `templates/`, with those that only this stack has.
     #[serde(skip)]
     pub templates: FileSet,
     /// The file in `templates/` that renders to a Compose file.
@@ -89,6 +92,9 @@ pub struct Stack {
     /// The hosts that the workspace may reach even though their addresses are private.
     #[serde(default)]
     pub allow_private: Vec<String>,
+    /// For the stack of a Harbor task: what may be reached in each phase. It takes the place of the two lists above.
+    #[schemars(skip)]
+    phases: Option<HostsByPhase>,
     /// Addresses for names that the gateway's DNS does not know.
     #[serde(default)]
     hosts: BTreeMap<String, String>,
@@ -141,6 +147,11 @@ impl Stack {
         format!("stacks/{name}.yaml")
     }
 
+    /// Where a batch's inputs have the templates that only this stack sees, which are those of a Harbor task.
+    pub fn own_templates_folder(name: &str) -> String {
+        format!("stacks/{name}")
+    }
+
     /// Reads a stack from a lab's files, and checks that the template files which it names exist.
     pub fn read(files: &FileSet, name: &str) -> Result<Self> {
         let file = Self::file_name(name);
@@ -149,8 +160,9 @@ impl Stack {
             let known = stacks.iter().filter_map(|(file, _)| file.strip_suffix(".yaml"));
             return Err(Error::unknown("stack", name, known));
         };
-        let mut stack =
-            Self { name: name.into(), templates: files.folder("templates"), ..read_settings(files, &file)? };
+        let mut templates = files.folder("templates");
+        templates.insert_all("", &files.folder(&Self::own_templates_folder(name)));
+        let mut stack = Self { name: name.into(), templates, ..read_settings(files, &file)? };
         stack.template = stack.template.trim_start_matches("templates/").to_owned();
         if stack.templates.get(&stack.template).is_none() {
             let known = stack.templates.iter().map(|(name, _)| name).filter(|name| name.ends_with(".j2"));
@@ -205,7 +217,9 @@ impl Stack {
                 service["runtime"] = sandbox.to_string().into();
             }
         }
-        let hosts = GatewayHosts { allow: &self.allow, allow_private: &self.allow_private, addresses: &self.hosts };
+        let listed = AllowedHosts { allow: self.allow.clone(), allow_private: self.allow_private.clone() };
+        let allowed = self.phases.as_ref().map_or(listed, HostsByPhase::in_any_phase);
+        let hosts = GatewayHosts { allowed, phases: self.phases.as_ref(), addresses: &self.hosts };
         gateway::add(&mut project, &hosts, &self.additions)?;
         Ok(project)
     }

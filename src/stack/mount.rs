@@ -19,8 +19,19 @@ pub enum MountKind {
     Volume(Option<String>),
     /// A path on the host.
     Host(String),
+    /// The worker's own copy of this file or folder below `templates/`. Its source is written `./PATH`.
+    Copy(String),
     /// A folder in memory, with its options, such as `noexec` or `size=1m`.
     Tmpfs(Vec<String>),
+}
+
+impl MountKind {
+    fn of_path(source: &str) -> Self {
+        match source.strip_prefix("./").map(|path| path.trim_end_matches('/')) {
+            Some(path) if !path.is_empty() => Self::Copy(path.into()),
+            _ => Self::Host(source.into()),
+        }
+    }
 }
 
 impl Mount {
@@ -41,7 +52,7 @@ impl Mount {
     fn from_short_syntax(entry: &str) -> Self {
         let parts: Vec<&str> = entry.split(':').collect();
         let kind = match parts[..] {
-            [source, _, ..] if source.starts_with(['/', '.', '~', '$']) => MountKind::Host(source.into()),
+            [source, _, ..] if source.starts_with(['/', '.', '~', '$']) => MountKind::of_path(source),
             [source, _, ..] => MountKind::Volume(Some(source.into())),
             _ => MountKind::Volume(None),
         };
@@ -58,7 +69,7 @@ impl Mount {
                 Some(size) => MountKind::Tmpfs(vec![format!("size={}", literal(size))]),
                 None => MountKind::Tmpfs(Vec::new()),
             },
-            _ => MountKind::Host(source.unwrap_or_default()),
+            _ => MountKind::of_path(&source.unwrap_or_default()),
         };
         Self { kind, target: literal(&entry["target"]), read_only: is_true(&entry["read_only"]) }
     }

@@ -17,6 +17,19 @@ pub const SUPPLIES_FOLDER: &str = "/labctl";
 /// The environment variable that tells a service added by labctl its own name on the worker's network.
 pub const INSIDE_NAME_VARIABLE: &str = "INSIDE_NAME";
 
+/// The key of a service that says that it may end with status 0, although no other service waits for that.
+pub const MAY_EXIT_KEY: &str = "x-labctl-may-exit";
+
+/// The key of a service that limits the time in which its image is built.
+pub const BUILD_TIMEOUT_KEY: &str = "x-labctl-build-timeout";
+
+/// The key with which the workspace of a Harbor task says in which `folder` and as which `user` the agent starts, without
+/// changing those of its main process. With no folder, it is the `working_dir` or else the image's.
+pub const AGENT_KEY: &str = "x-labctl-agent";
+
+/// The work folder of such a workspace if the agent starts in `/`, which is too much to save.
+const WORK_FOLDER_FOR_ROOT: &str = "/app";
+
 /// Where a service states an amount of memory. The reservations are here because they may not exceed the limit.
 const MEMORY_SETTINGS: [&str; 5] = [
     "/mem_limit",
@@ -76,10 +89,25 @@ impl ComposeProject {
         ComposeService { name: WORKSPACE, keys: &self.document["services"][WORKSPACE] }
     }
 
-    /// The work folder, which is the workspace's `working_dir`, unless it lies on one of the workspace's mounts.
+    /// The folder in which the agent starts, if the project names it.
+    pub fn start_folder(&self) -> Option<String> {
+        let workspace = self.workspace();
+        workspace.keys[AGENT_KEY].get("folder").map(scalar::literal).or_else(|| workspace.text("working_dir"))
+    }
+
+    /// The folder that labctl saves.
+    pub fn work_folder(&self) -> Option<String> {
+        let folder = self.start_folder();
+        if self.workspace().has(AGENT_KEY) && folder.as_deref().is_none_or(|folder| folder == "/") {
+            return Some(WORK_FOLDER_FOR_ROOT.into());
+        }
+        folder
+    }
+
+    /// The work folder, unless it lies on one of the workspace's mounts.
     pub fn unmounted_work_folder(&self) -> Option<String> {
         let workspace = self.workspace();
-        let work_folder = workspace.text("working_dir")?;
+        let work_folder = self.work_folder()?;
         let is_mounted = workspace.mounts().iter().any(|mount| Path::new(&work_folder).starts_with(&mount.target));
         if is_mounted { None } else { Some(work_folder) }
     }
@@ -94,11 +122,18 @@ impl ComposeProject {
         self.services().any(|service| service.keys["depends_on"][name]["condition"] == "service_completed_successfully")
     }
 
+    /// Whether it is no fault if the service `name` ends with status 0.
+    pub fn may_exit(&self, name: &str) -> bool {
+        self.runs_once(name) || scalar::is_true(&self.document["services"][name][MAY_EXIT_KEY])
+    }
+
     /// The folders and variables that a worker of this project has when its workspace is a container.
     pub fn worker_info(&self) -> WorkerInfo {
         let workspace = self.workspace();
         WorkerInfo {
-            work: workspace.text("working_dir").unwrap_or_default(),
+            work: self.work_folder().unwrap_or_default(),
+            agent_folder: if workspace.has(AGENT_KEY) { self.start_folder() } else { None },
+            agent_user: workspace.keys[AGENT_KEY].get("user").map(scalar::literal),
             supplies: SUPPLIES_FOLDER.into(),
             environment: self.without_secrets(workspace.environment()),
             ..WorkerInfo::default()

@@ -142,7 +142,14 @@ fn parse_output(source_map: &SourceMap) -> Result<serde_json::Value> {
         let error = Error::bad_input(format!("the template does not render to YAML: {message}"));
         source_map.point_at_offset(error, cause.offset)
     })?;
-    Ok(placeholder::fill(tree))
+    let mut document = placeholder::fill(tree);
+    // Compose refuses an empty `environment`, which is what a template gives if it has left out every entry.
+    let services = document.get_mut("services").and_then(serde_json::Value::as_object_mut);
+    for keys in services.into_iter().flat_map(|services| services.values_mut()).filter_map(|keys| keys.as_object_mut())
+    {
+        keys.retain(|key, value| key != "environment" || !value.is_null());
+    }
+    Ok(document)
 }
 
 /// The Jinja environment for templates of Compose files. It prints values as placeholders, and has the filters `tojson`

@@ -85,6 +85,13 @@ impl<'a> ComposeService<'a> {
         }
     }
 
+    /// The names besides its own by which other services reach it: its `hostname` and its aliases.
+    pub fn other_names(&self) -> Vec<String> {
+        let networks = self.keys["networks"].as_object().into_iter().flat_map(|networks| networks.values());
+        let aliases = networks.filter_map(|network| network["aliases"].as_array()).flatten().map(literal);
+        self.text("hostname").into_iter().chain(aliases).collect()
+    }
+
     /// The folder below `templates/` that the image is built from. `None` if the service has no `build`.
     pub fn build_context(&self) -> Option<String> {
         let context = match &self.keys["build"] {

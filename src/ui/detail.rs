@@ -5,7 +5,7 @@ use super::{
     usage,
 };
 use crate::ledger::{AttemptDetail, AttemptResult, Batch, EventRecord, GatewayRequestCount, MessageRecord};
-use crate::model::{Criterion, PinKey, Pins, Verdict};
+use crate::model::{Criterion, Grade, PinKey, Pins, Verdict};
 
 /// How many lines of evidence are shown for a criterion that did not pass.
 const MAX_EVIDENCE_LINES: usize = 12;
@@ -147,6 +147,19 @@ fn print_ruling(detail: &AttemptDetail) {
         table.add_row([observation.about, &observation.text]);
     }
     table.print();
+}
+
+/// Prints every criterion of one run of the checks, and then the verdict with its reason.
+pub fn grade(grade: &Grade) {
+    grade.criteria.iter().for_each(print_criterion);
+    let judged = grade.criteria.iter().filter(|criterion| !criterion.skipped).count();
+    let passed = judged - grade.failed_criteria().count();
+    let score = grade.score.map(|score| format!(", score {score}")).unwrap_or_default();
+    let verdict = if grade.verdict == Verdict::None { "no verdict".into() } else { grade.verdict.to_string() };
+    print(&format!("{verdict}: {passed} of {judged} passed{score}"));
+    if let Some(reason) = &grade.reason {
+        print(&terminal_safe(reason));
+    }
 }
 
 fn print_criterion(criterion: &Criterion) {

@@ -1,95 +1,140 @@
 //! Turns a task in Harbor's format into an assignment with a stack of its own.
 //!
 //! Harbor is another harness for coding agents. Its task is a folder with `task.toml`, `instruction.md`, `tests/`,
-//! `environment/` and perhaps `solution/`. The result is laid out like a lab, so no other code needs to know of Harbor.
+//! `environment/` and perhaps `solution/`. The result is laid out like a lab. What an ordinary assignment cannot say is
+//! in a [`HarborTrial`].
 
-mod compose;
+mod compose_file;
 mod manifest;
+mod network;
+mod project;
+mod scripts;
+mod stacks;
+mod task_files;
+mod trial;
 mod variables;
 
 pub use manifest::MANIFEST;
+pub use trial::{ARTIFACTS_FOLDER, Artifact, HarborTrial, Healthcheck, Hook};
 
 use crate::diagnostic::{Error, Result};
-use crate::files::{FileSet, FileSource};
-use crate::stack::Stack;
+use crate::files::{FileSet, FileSource, ListingLimits, list_exactly};
+use crate::model::Span;
+use crate::stack::AllowedHosts;
 use crate::yaml;
-use serde_json::{Value, json};
+use manifest::Manifest;
+use serde_json::json;
 use std::collections::BTreeMap;
-use variables::Variables;
+use std::path::Path;
+use variables::TaskVariables;
 
-/// The rules for stacks that a task's stack waives. Most tasks break them, so warnings would only be noise.
-const WAIVED_RULES: [&str; 4] = ["root", "writable-root", "no-limits", "no-health-check"];
+/// How long the tests may take if the task does not say. The agent then has no limit.
+const DEFAULT_TESTS_TIMEOUT: Span = Span::seconds(600);
 
-/// How long the agent and the checks may each take, if the task does not say.
-const DEFAULT_TIMEOUT_SECONDS: u32 = 600;
-
-/// Converts the files of the task `name` into an assignment, a stack and a template, at their paths in a lab.
-///
-/// `given` holds the operator's variables, as from `--set`, which are the only source for a `${VARIABLE}` in the task.
-pub fn import(name: &str, task: &FileSet, given: &BTreeMap<String, String>) -> Result<FileSet> {
-    let manifest = manifest::parse(&required_text(task, MANIFEST)?)?;
-    required_text(task, "tests/test.sh")?;
-    let stack = format!("harbor-{name}");
-    let mut variables = Variables::new(given);
-    let mut files = FileSet::default();
-
-    let assignment = assignment_files(task, &manifest, &stack, &mut variables)?;
-    files.insert_all(&format!("assignments/{name}"), &assignment);
-
-    let build_context = format!("harbor/{name}");
-    let environment = task.folder("environment");
-    let project = compose::project(&manifest["environment"], &environment, &build_context, &mut variables)?;
-    files.insert_all("", &stack_files(&stack, project, variables));
-    files.insert_all(&format!("templates/{build_context}"), &environment);
-    Ok(files)
+/// What the operator has chosen that bears on a task.
+pub struct ImportOptions {
+    /// The values from `--set` and the plan, which are the only source for a `${VARIABLE}` in the task.
+    pub variables: BTreeMap<String, String>,
+    pub allowed: AllowedHosts,
+    /// Whether the workers run on a kernel of their own.
+    pub is_sandboxed: bool,
 }
 
-/// The contents of the assignment's folder. Two small scripts run the task's own tests and solution.
-fn assignment_files(task: &FileSet, manifest: &Value, stack: &str, variables: &mut Variables) -> Result<FileSet> {
-    let timeout_of =
-        |section: &str| manifest[section].get("timeout_sec").cloned().unwrap_or(json!(DEFAULT_TIMEOUT_SECONDS));
-    let mut settings = json!({
-        "stack": stack,
-        "grading": "live",
-        "timeout": timeout_of("agent"),
-        "check_timeout": timeout_of("verifier"),
-    });
+/// A task that is being converted.
+struct Task<'a> {
+    name: &'a str,
+    /// Its folder, by the canonical path.
+    root: &'a Path,
+    manifest: Manifest,
+    options: &'a ImportOptions,
+}
 
-    let mut files = FileSet::default();
-    let mut add = |name: &str, text: String| files.insert(name, FileSource::text(text));
-    if task.get("solution/solve.sh").is_some() {
-        settings["solve"] = "run".into();
-        add("solution/run", include_str!("solve.sh").into());
-        add("solution/environment", export_lines(&manifest["solution"]["env"], variables)?);
+/// Converts the task `name`, which is in the folder `root`, into an assignment and its stacks, at their paths in a lab.
+pub fn import(name: &str, root: &Path, options: &ImportOptions) -> Result<FileSet> {
+    let root = &root.canonicalize().map_err(|cause| Error::bad_input(cause.to_string()))?;
+    let manifest = Manifest::parse(&task_files::required_text(root, MANIFEST)?)?;
+    let task = Task { name, root, manifest, options };
+    let mut variables = TaskVariables::new(&options.variables);
+    let mut trial = task.trial()?;
+
+    let mut assignment = task.prompt_and_scripts(&mut variables)?;
+    assignment.insert_all("starter", &task.starter()?);
+    let tests = task_files::used_files(root, "tests")?;
+    assignment.insert_all("checks/tests", &tests);
+    let mut files = stacks::files(&task, &mut trial, &mut variables)?;
+    if !trial.has_tests_in_image && tests.get("test.sh").is_none() {
+        return Err(Error::bad_input("it has no tests/test.sh"));
     }
-    add("assignment.yaml", yaml::to_string(&settings));
-    add("assignment.md", escape_template_syntax(&required_text(task, "instruction.md")?));
-    add("checks/run", include_str!("check.sh").into());
-    add("checks/environment", export_lines(&manifest["verifier"]["env"], variables)?);
-    files.insert_all("checks/tests", &task.folder("tests"));
-    files.insert_all("solution/files", &task.folder("solution"));
+
+    let settings = json!({
+        "stack": task.stack_name(),
+        "grading": if trial.tests_stack.is_some() { "fresh" } else { "live" },
+        "timeout": task.manifest.agent.timeout_sec.unwrap_or(Span::MAX),
+        "check_timeout": task.manifest.verifier.timeout_sec.unwrap_or(DEFAULT_TESTS_TIMEOUT),
+        "solve": assignment.get("solution/run").map(|_| "run"),
+        "harbor": trial,
+    });
+    assignment.insert("assignment.yaml", FileSource::text(yaml::to_string(&settings)));
+    files.insert_all(&format!("assignments/{name}"), &assignment);
     Ok(files)
 }
 
-/// The stack's file and its template. The Compose project is the stack's variable `compose`, and the template only
-/// prints each of its sections.
-fn stack_files(stack: &str, project: Value, variables: Variables) -> FileSet {
-    let template_name = format!("{stack}.yaml.j2");
-    let sections = project.as_object().into_iter().flat_map(|sections| sections.keys());
-    let template = sections.map(|section| format!("{section}: {{{{ vars.compose.{section} }}}}\n")).collect();
+impl Task<'_> {
+    fn stack_name(&self) -> String {
+        format!("harbor-{}", self.name)
+    }
 
-    let mut vars = variables.into_used();
-    vars.insert("compose".into(), project);
-    let settings = json!({"template": template_name, "ready_timeout": "10m", "vars": vars, "waive": WAIVED_RULES});
+    /// The part of the trial that follows from the manifest alone.
+    fn trial(&self) -> Result<HarborTrial> {
+        let Manifest { environment, verifier, artifacts, .. } = &self.manifest;
+        let unknown_keys = self.manifest.unknown_keys().into_iter();
+        let mut warnings: Vec<String> =
+            unknown_keys.map(|key| format!("has the key `{key}`, which Harbor does not know and ignores")).collect();
+        if !self.manifest.has_separate_verifier()
+            && verifier.collect.iter().any(|hook| hook.command.contains("/logs/verifier"))
+        {
+            warnings.push(
+                "has a `verifier.collect` that uses /logs/verifier, which labctl empties before the tests".into(),
+            );
+        }
+        Ok(HarborTrial {
+            healthcheck: environment.healthcheck.as_ref().map(Healthcheck::from_entry),
+            hooks: verifier.collect.iter().map(Hook::from_entry).collect(),
+            artifacts: Artifact::from_entries(artifacts)?,
+            tests_user: verifier.user.as_ref().map(yaml::text_of),
+            storage: environment.storage(),
+            warnings,
+            ..HarborTrial::default()
+        })
+    }
 
-    let mut files = FileSet::default();
-    files.insert(format!("templates/{template_name}"), FileSource::text(template));
-    files.insert(Stack::file_name(stack), FileSource::text(yaml::to_string(&settings)));
-    files
-}
+    /// The assignment's prompt, its solution, and the program of its checks.
+    fn prompt_and_scripts(&self, variables: &mut TaskVariables) -> Result<FileSet> {
+        let mut files = FileSet::default();
+        let instruction = task_files::without_canary(&task_files::required_text(self.root, "instruction.md")?);
+        files.insert("assignment.md", FileSource::text(escape_template_syntax(&instruction)));
+        let script = scripts::run_tests(&variables.fill(&self.manifest.verifier.env)?)?;
+        files.insert("checks/run", FileSource::text(script));
 
-fn required_text(task: &FileSet, file: &str) -> Result<String> {
-    task.text(file)?.ok_or_else(|| Error::bad_input(format!("it has no {file}")))
+        let solution = task_files::used_files(self.root, "solution")?;
+        if solution.get("solve.sh").is_some() {
+            let script = scripts::run_solution(&variables.fill(&self.manifest.solution.env)?)?;
+            files.insert("solution/run", FileSource::text(script));
+            files.insert_all("solution/files", &solution);
+        }
+        Ok(files)
+    }
+
+    /// What Harbor copies into the work folder: all of `environment/`, if the image is ready-made and nothing there
+    /// defines it.
+    fn starter(&self) -> Result<FileSet> {
+        let folder = self.root.join("environment");
+        let defines_image = folder.join("Dockerfile").exists() || compose_file::find(&folder).is_some();
+        if defines_image || !folder.canonicalize().is_ok_and(|real| real.starts_with(self.root) && real.is_dir()) {
+            return Ok(FileSet::default());
+        }
+        list_exactly(&folder, ListingLimits::BATCH, &[])
+    }
 }
 
 /// Escapes `text` so that minijinja renders it unchanged. labctl's prompts are templates, and Harbor's are plain text.
@@ -99,16 +144,4 @@ fn escape_template_syntax(text: &str) -> String {
     } else {
         text.into()
     }
-}
-
-/// A shell script that exports each variable of an `env` table in the manifest.
-fn export_lines(environment: &Value, variables: &mut Variables) -> Result<String> {
-    let mut script = String::new();
-    for (name, value) in environment.as_object().into_iter().flatten() {
-        let value = variables.fill_text(&yaml::text_of(value))?;
-        let pair = format!("{name}={value}");
-        let quoted = shlex::try_quote(&pair).map_err(|cause| Error::bad_input(format!("{name}: {cause}")))?;
-        script += &format!("export {quoted}\n");
-    }
-    Ok(script)
 }

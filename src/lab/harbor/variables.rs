@@ -1,77 +1,47 @@
-//! Fills in the `${VARIABLE}`s of a Harbor task.
+//! Fills in the values of a Harbor task's `env` tables.
 //!
-//! A value comes from the operator, as with `--set`, or from the default in `${VARIABLE:-default}`. It never comes
-//! from labctl's own environment, which may hold secrets.
+//! A value that is exactly `${NAME}` or `${NAME:-default}` is a variable, and any other is plain text. A variable comes
+//! from the operator, as with `--set`. It never comes from labctl's own environment, which may hold secrets.
 
 use crate::diagnostic::{Error, Result};
-use crate::stack::interpolation::{Piece, pieces};
-use serde_json::{Map, Value};
 use std::collections::BTreeMap;
 
 /// Fills in variables, and remembers which ones the task has used.
-pub struct Variables<'a> {
+pub struct TaskVariables<'a> {
     /// The operator's values, by name.
-    given: &'a BTreeMap<String, String>,
-    used: Map<String, Value>,
+    pub given: &'a BTreeMap<String, String>,
+    /// Each variable that the task mentions, with its value or else with empty text.
+    pub used: BTreeMap<String, String>,
 }
 
-impl<'a> Variables<'a> {
+impl<'a> TaskVariables<'a> {
     pub fn new(given: &'a BTreeMap<String, String>) -> Self {
-        Self { given, used: Map::new() }
+        Self { given, used: BTreeMap::new() }
     }
 
-    /// Each variable that has been filled in, with its value.
-    pub fn into_used(self) -> Map<String, Value> {
-        self.used
+    pub fn fill(&mut self, table: &BTreeMap<String, String>) -> Result<BTreeMap<String, String>> {
+        table.iter().map(|(name, value)| Ok((name.clone(), self.fill_value(value)?))).collect()
     }
 
-    /// Fills in the variables of every string in `value`, at any depth.
-    pub fn fill(&mut self, value: &mut Value) -> Result<()> {
-        match value {
-            Value::String(text) => *text = self.fill_text(text)?,
-            Value::Array(items) => {
-                for item in items {
-                    self.fill(item)?;
-                }
-            }
-            Value::Object(map) => {
-                for item in map.values_mut() {
-                    self.fill(item)?;
-                }
-            }
-            _ => {}
-        }
-        Ok(())
+    /// Records that the task mentions `name`, and returns the operator's value for it.
+    pub fn look_up(&mut self, name: &str) -> Option<&'a String> {
+        let value = self.given.get(name);
+        self.used.insert(name.into(), value.cloned().unwrap_or_default());
+        value
     }
 
-    pub fn fill_text(&mut self, text: &str) -> Result<String> {
-        let mut filled = String::new();
-        for piece in pieces(text) {
-            match piece {
-                Piece::Text(text) => filled += text,
-                Piece::Variable { name, modifier } => {
-                    let value = self.value_of(name, modifier)?;
-                    filled += &value;
-                    self.used.insert(name.into(), value.into());
-                }
-            }
+    fn fill_value(&mut self, value: &str) -> Result<String> {
+        let Some(inner) = value.strip_prefix("${").and_then(|rest| rest.strip_suffix('}')) else {
+            return Ok(value.into());
+        };
+        let (name, default) = inner.split_once(":-").map_or((inner, None), |(name, default)| (name, Some(default)));
+        if name.is_empty() || name.contains(['}', ':']) {
+            return Ok(value.into());
         }
-        Ok(filled)
-    }
-
-    /// The value of one variable. `modifier` is what follows its name and any colon, such as `-default`.
-    fn value_of(&self, name: &str, modifier: &str) -> Result<String> {
-        if modifier.starts_with('+') || modifier.contains('$') {
-            return Err(Error::bad_input(format!("`${{{name}:{modifier}}}` is not supported")));
-        }
-        if let Some(value) = self.given.get(name) {
-            return Ok(value.clone());
-        }
-        if let Some(default) = modifier.strip_prefix('-') {
-            return Ok(default.to_owned());
-        }
-        let message = format!("it reads `{name}` from this machine's environment, which labctl does not pass on");
-        Err(Error::bad_input(message).hint(format!("give it with --set {name}=VALUE")))
+        self.look_up(name).map(String::as_str).or(default).map(str::to_owned).ok_or_else(|| {
+            let message = format!("it reads `{name}` from this machine's environment, which labctl does not pass on");
+            Error::bad_input(message).hint(format!("give it with --set {name}=VALUE"))
+        })
     }
 }
 
@@ -80,10 +50,19 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_variable_takes_what_was_given_or_its_default_and_never_the_environment() {
+    fn only_a_whole_value_is_a_variable_and_it_never_comes_from_the_environment() {
         let given = BTreeMap::from([("A".to_owned(), "$1".to_owned())]);
-        let mut variables = Variables::new(&given);
-        assert_eq!(variables.fill_text("$A ${A:-x} ${B:-y} ${C-} $$D 5$").unwrap(), "$1 $1 y  $D 5$");
-        assert!(variables.fill_text("${PATH}").unwrap_err().to_string().contains("--set PATH=VALUE"));
+        let mut variables = TaskVariables::new(&given);
+        for (value, filled) in [
+            ("${A}", "$1"),
+            ("${A:-x}", "$1"),
+            ("${B:-y}", "y"),
+            ("$A", "$A"),
+            ("a ${A}", "a ${A}"),
+            ("${A} ${A}", "${A} ${A}"),
+        ] {
+            assert_eq!(variables.fill_value(value).unwrap(), filled);
+        }
+        assert!(variables.fill_value("${PATH}").unwrap_err().to_string().contains("--set PATH=VALUE"));
     }
 }

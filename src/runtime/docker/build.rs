@@ -1,5 +1,6 @@
 //! Puts an image on one engine with the `docker` program, by pulling or building it.
 
+use super::agent_image::{self, BaseImage};
 use super::client::RequireSuccess;
 use super::engine::Engine;
 use super::{image_store, platform, snap};
@@ -7,7 +8,7 @@ use crate::diagnostic::{Error, ErrorContext, Result};
 use crate::files::FileSet;
 use crate::model::{Cancel, Observer, ProgressEvent, Span};
 use crate::runtime::image_names::{build_options, built_tag};
-use crate::stack::ComposeService;
+use crate::stack::{BUILD_TIMEOUT_KEY, ComposeService};
 
 /// How long it may take to pull, build, push or copy one image.
 pub const IMAGE_TIMEOUT: Span = Span::seconds(3600);
@@ -43,8 +44,8 @@ impl ImageBuilder<'_> {
             .docker(["image", "inspect", "--format", "{{or (index .Config \"User\") \"0\"}}", base_id])
             .run_to("inspect the workspace's image")?;
 
-        let run = serde_json::json!(["env", "HOME=/root", "sh", "-ec", install]);
-        let dockerfile = format!("FROM {base_tag}\nUSER 0\nRUN {run}\nUSER {base_user}");
+        let base = BaseImage { tag: &base_tag, user: &base_user };
+        let dockerfile = agent_image::dockerfile(self.engine, &base, install, self.cancel);
         let mut build = self.engine.docker(["build", "--tag", tag]);
         if let Some(platform) = service.text("platform") {
             build = build.arg(format!("--platform={platform}"));
@@ -96,7 +97,8 @@ impl ImageBuilder<'_> {
             None => option,
         });
         let build = self.engine.docker(["build", "--tag", tag]).args(options).arg(folder.path());
-        let build = build.timeout(IMAGE_TIMEOUT).cancel_on(self.cancel);
+        let timeout = service.text(BUILD_TIMEOUT_KEY).and_then(|text| text.parse().ok()).unwrap_or(IMAGE_TIMEOUT);
+        let build = build.timeout(timeout).cancel_on(self.cancel);
         build.run_to(format!("build the image from templates/{context}")).map_err(|error| {
             let hint = "check its Dockerfile, and that the engine can reach what it downloads";
             snap::temporary_folder_error().unwrap_or_else(|| self.explain(error, hint))

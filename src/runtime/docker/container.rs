@@ -15,6 +15,8 @@ use std::io::{Read, Write};
 use std::path::Path;
 use std::sync::Arc;
 
+const BAD_PATH_MESSAGES: [&str; 3] = ["not a directory", "too many links", "too many levels of symbolic links"];
+
 /// A container on an engine. It may have been removed since its id was learnt.
 pub struct Container {
     pub engine: Arc<Engine>,
@@ -57,13 +59,14 @@ impl Container {
         self.engine.require(&request, "copy files into the workspace")
     }
 
-    /// Hands the contents of `folder` to `reader` as a tar stream. `None` if there is no such folder.
-    pub fn download<T>(&self, folder: &str, reader: impl FnOnce(&mut dyn Read) -> T) -> Result<Option<T>> {
+    /// Hands the file or folder at `path` to `reader` as a tar stream. `None` if there is none. For a path that ends in
+    /// `/.`, the stream has only the contents of the folder.
+    pub fn download<T>(&self, path: &str, reader: impl FnOnce(&mut dyn Read) -> T) -> Result<Option<T>> {
         const ACTION: &str = "copy the work out of the workspace";
-        let path = self.archive_api_path(&format!("{folder}/."));
+        let path = self.archive_api_path(path);
         match self.engine.call(&Request::new(Method::GET, &path), ACTION, reader) {
-            // Only the engine's message tells that the path is a file.
-            Err(error) if error.to_string().contains("not a directory") => Ok(None),
+            // Only the engine's message tells that the path leads through a file, or round a circle of links.
+            Err(error) if BAD_PATH_MESSAGES.iter().any(|message| error.to_string().contains(message)) => Ok(None),
             // The engine says "not found" both for a missing folder and for a missing container.
             Ok(None) if self.inspect()?.is_null() => Err("it has been removed").doing(ACTION),
             result => result,

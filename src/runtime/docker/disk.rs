@@ -2,7 +2,7 @@
 
 use super::container::Container;
 use super::engine::Engine;
-use super::exec;
+use super::{copied_files, exec};
 use crate::diagnostic::Result;
 use crate::model::{Cancel, Size};
 use crate::runtime::Exec;
@@ -22,10 +22,12 @@ pub struct MountedVolume {
 pub fn writable_volumes(details: &Value) -> Vec<MountedVolume> {
     let mut volumes = Vec::new();
     for mount in details["Mounts"].as_array().into_iter().flatten() {
-        if mount["Type"] == "volume"
+        // A copy of files from the templates is mounted by its path in a volume.
+        let copy = mount["Source"].as_str().filter(|source| source.contains(copied_files::VOLUME_SUFFIX));
+        if (mount["Type"] == "volume" || copy.is_some())
             && mount["RW"] == true
             && mount["Destination"] != SUPPLIES_FOLDER
-            && let (Some(name), Some(folder)) = (mount["Name"].as_str(), mount["Destination"].as_str())
+            && let (Some(name), Some(folder)) = (copy.or(mount["Name"].as_str()), mount["Destination"].as_str())
         {
             volumes.push(MountedVolume { name: name.into(), folder: folder.into() });
         }

@@ -197,7 +197,7 @@ fn parse_event(message: &Value) -> Option<(WorkerId, ContainerEvent)> {
     let labels = &message["Actor"]["Attributes"];
     let event = ContainerEvent {
         time: Timestamp::from_nanosecond(message["timeNano"].as_i64()?.into()).ok()?,
-        service: labels[SERVICE_LABEL].as_str()?.into(),
+        service: labels[SERVICE_LABEL].as_str().filter(|service| !service.is_empty())?.into(),
         action: message["Action"].as_str()?.parse().ok()?,
     };
     Some((labels[WORKER_LABEL].as_str()?.to_owned().into(), event))

@@ -32,6 +32,7 @@ pub fn command(container: &Container, exec: &Exec, arguments: Vec<String>) -> Re
     let helper = HelperCommand::DockerExec(DockerExec {
         socket: container.engine.socket()?.map(str::to_owned),
         container: container.id.clone(),
+        flags: exec.docker_flags(),
         variables: exec.variable_definitions(),
         command: arguments,
     });
@@ -55,8 +56,9 @@ pub fn run(exec: &DockerExec) -> Result<i32> {
 
 /// Creates the command in the engine, starts it, relays its streams, and returns its exit status.
 fn run_in_container(exec: &DockerExec) -> io::Result<i32> {
+    let flag = |name: &str| exec.flags.iter().find_map(|flag| flag.strip_prefix(name)).unwrap_or_default();
     let settings = json!({
-        "Cmd": exec.command, "Env": exec.variables,
+        "Cmd": exec.command, "Env": exec.variables, "User": flag("--user="), "WorkingDir": flag("--workdir="),
         "AttachStdin": true, "AttachStdout": true, "AttachStderr": true,
     });
     let path = format!("/containers/{}/exec", exec.container);

@@ -4,6 +4,7 @@
 //! goes straight to the engine's HTTP API, which is faster. Workers run on the operator's current engine, or are spread
 //! over the hosts that the lab lists in `hosts.yaml`.
 
+mod agent_image;
 mod api;
 mod build;
 mod client;
@@ -11,6 +12,7 @@ mod client_config;
 mod cluster_image;
 mod compose;
 mod container;
+mod copied_files;
 mod diagnose;
 mod disk;
 mod engine;
@@ -153,6 +155,7 @@ impl WorkerLifecycle for Docker {
             images.copy_if_missing(image_names::pinned_image(service, spec.pins)?, &engine)?;
         }
 
+        let spec = &WorkerSpec { project: &project::with_start_folder(spec.project, spec.pins, &engine)?, ..*spec };
         lifecycle::up(&engine, &self.owner, worker, spec, launch)?;
         let ids = resources::container_ids(&engine, &self.owner.id, worker)?;
         self.started.lock().insert(worker.clone(), ids);

@@ -3,11 +3,11 @@
 //! It adds labctl's own part: the project's name, labels, exact image ids, closed networks and volumes.
 
 use super::engine::Engine;
-use super::{health, logging, networks, sandbox};
+use super::{copied_files, health, logging, networks, sandbox};
 use crate::diagnostic::Result;
 use crate::model::{Pins, WorkerId};
 use crate::runtime::{LAB_LABEL, LaunchOptions, OwningLab, WORKER_LABEL, WorkerOrigin, WorkerSpec, image_names};
-use crate::stack::{ComposeProject, ComposeService, SUPPLIES_FOLDER, WORKSPACE};
+use crate::stack::{AGENT_KEY, ComposeProject, ComposeService, SUPPLIES_FOLDER, WORKSPACE, escape_dollars};
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -57,6 +57,7 @@ pub fn for_worker(
     }
 
     add_workspace_volumes(document, spec.project);
+    copied_files::add(document, spec, worker, engine, &labels)?;
     if let Some(volumes) = document["volumes"].as_object_mut() {
         for keys in volumes.values_mut().filter(|keys| !is_external(keys)) {
             add_labels(keys, &labels);
@@ -65,6 +66,18 @@ pub fn for_worker(
 
     sandbox::adapt(&mut project, engine)?;
     Ok(project)
+}
+
+/// `project`, in which an agent that is to start in its image's own folder has been given that folder.
+pub fn with_start_folder(project: &ComposeProject, pins: &Pins, engine: &Engine) -> Result<ComposeProject> {
+    let mut resolved = project.clone();
+    if project.workspace().has(AGENT_KEY) && project.start_folder().is_none() {
+        let path = format!("/images/{}/json", image_names::pinned_image(project.workspace(), pins)?);
+        let image = engine.get(&path, "inspect the workspace's image")?.unwrap_or_default();
+        let folder = image["Config"]["WorkingDir"].as_str().filter(|folder| !folder.is_empty()).unwrap_or("/");
+        resolved.document["services"][WORKSPACE][AGENT_KEY]["folder"] = escape_dollars(folder).into();
+    }
+    Ok(resolved)
 }
 
 /// Marks a service, network or volume as the worker's. labctl finds and removes things by these labels.
@@ -113,9 +126,4 @@ fn add_workspace_volumes(document: &mut Value, original: &ComposeProject) {
 /// Whether a network or volume exists outside the project, so that it is not the worker's to label or change.
 fn is_external(keys: &Value) -> bool {
     keys.get("external").is_some_and(|external| external != false)
-}
-
-/// Keeps Compose from reading a `$` as the start of a variable.
-fn escape_dollars(text: &str) -> String {
-    text.replace('$', "$$")
 }

@@ -55,7 +55,7 @@ fn find_labelled(engine: &Engine, kind: ResourceKind, label: &str) -> Result<Vec
 pub fn container_ids(engine: &Engine, lab: &LabId, worker: &WorkerId) -> Result<BTreeMap<String, String>> {
     let mut ids = BTreeMap::new();
     for container in find(engine, ResourceKind::Container, lab, Some(worker))? {
-        if let Some(service) = container["Labels"][SERVICE_LABEL].as_str() {
+        if let Some(service) = container["Labels"][SERVICE_LABEL].as_str().filter(|service| !service.is_empty()) {
             ids.insert(service.into(), id_of(&container).into());
         }
     }

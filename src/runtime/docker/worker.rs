@@ -12,13 +12,13 @@ use crate::model::{Cancel, LabId, Size, Span, Usage, WorkerId, WorkerInfo};
 use crate::outcome::KillScope;
 use crate::process::Command;
 use crate::runtime::{
-    ChangeWatcher, Exec, LogRequest, OutsideObservations, ReadOnlyFolder, ServiceState, ServiceStatus, WorkerHandle,
-    save,
+    ChangeWatcher, Exec, LogRequest, OutsideObservations, ReadOnlyFolder, ServiceState, ServiceStatus, TarReader,
+    WorkerHandle, save,
 };
 use crate::stack::{DOCS, DOCS_FOLDER, WORKSPACE};
 use parking_lot::Mutex;
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::Write;
+use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -161,7 +161,8 @@ impl WorkerHandle for DockerWorker<'_> {
         }
         // The `docker` program knows how to drive a terminal.
         let variables = exec.variable_definitions().into_iter().map(|assignment| format!("--env={assignment}"));
-        let command = container.engine.docker(["exec", "--interactive", "--tty"]).args(variables);
+        let command =
+            container.engine.docker(["exec", "--interactive", "--tty"]).args(exec.docker_flags()).args(variables);
         Ok(command.arg(&container.id).args(arguments))
     }
 
@@ -208,14 +209,22 @@ impl WorkerHandle for DockerWorker<'_> {
     }
 
     fn script_on_supplies(&self, info: &WorkerInfo, script: &str) -> Result<Command> {
-        let container = self.container(WORKSPACE)?;
         // The supplies (the prompt, hints and checks) belong to root.
-        Ok(container.engine.docker(["exec", "--user", "0", &container.id, "sh", "-c", script, &info.supplies]))
+        self.command(&Exec::new(["sh", "-c", script, &info.supplies]).as_root())
+    }
+
+    fn copy_in(&self, folder: &str, archive: Archive) -> Result<()> {
+        self.container(WORKSPACE)?.upload(folder, &archive)
+    }
+
+    fn copy_out(&self, service: &str, path: &str, reader: &mut TarReader) -> Result<Option<io::Result<()>>> {
+        self.container(service)?.download(path, reader)
     }
 
     fn save(&self, info: &WorkerInfo, saver: &mut Saver) -> Result<()> {
-        let copy_out =
-            |saver: &mut Saver| self.container(WORKSPACE)?.download(&info.work, |tar| saver.add_archive(tar));
+        let copy_out = |saver: &mut Saver| {
+            self.container(WORKSPACE)?.download(&format!("{}/.", info.work), |tar| saver.add_archive(tar))
+        };
         save::save(self, info, saver, copy_out)
     }
 }

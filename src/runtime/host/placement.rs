@@ -33,7 +33,7 @@ pub fn backing_folder(layout: &Layout, definition: &ServiceDefinition, mount: &M
     match &mount.kind {
         MountKind::Volume(Some(name)) => layout.volume(name),
         MountKind::Host(source) => source.into(),
-        MountKind::Volume(None) | MountKind::Tmpfs(_) => {
+        MountKind::Volume(None) | MountKind::Tmpfs(_) | MountKind::Copy(_) => {
             // The folder for `/var/cache` is called `var-cache`.
             layout.service_folder(&definition.name, &mount.target.replace('/', "-")[1..])
         }

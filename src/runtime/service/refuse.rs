@@ -4,7 +4,8 @@
 
 use crate::diagnostic::{Error, Result};
 use crate::model::Size;
-use crate::stack::{ComposeProject, ComposeService, EGRESS_NETWORK, MountKind, interpolation};
+use crate::runtime::interface::only_on_docker;
+use crate::stack::{AGENT_KEY, ComposeProject, ComposeService, EGRESS_NETWORK, MountKind, interpolation};
 use serde_json::Value;
 
 /// The error for a `key` of a service that the runtime cannot honour. An empty key stands for the whole service.
@@ -18,6 +19,9 @@ pub fn refusal(service: &str, key: &str, reason: &str) -> Error {
 /// machine's environment.
 pub fn check_keys(service: ComposeService, is_understood: impl Fn(&str) -> bool, reason: &str) -> Result<()> {
     for (key, value) in service.keys.as_object().into_iter().flatten() {
+        if key == AGENT_KEY {
+            return Err(only_on_docker());
+        }
         // Compose ignores extension keys too.
         if key.starts_with("x-") {
             continue;
@@ -47,6 +51,9 @@ pub fn check_mounts(service: ComposeService) -> Result<()> {
         }
     }
     for mount in service.mounts() {
+        if let MountKind::Copy(path) = &mount.kind {
+            return Err(refusal(service.name, "volumes", &format!("only Docker mounts a copy of templates/{path}")));
+        }
         let MountKind::Tmpfs(options) = &mount.kind else { continue };
         let mut options: Vec<&str> = options.iter().map(String::as_str).collect();
         if mount.read_only {

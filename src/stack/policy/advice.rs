@@ -34,7 +34,7 @@ pub fn check(project: &ComposeProject, service: ComposeService, breaches: &mut B
         let problem = "has a writable root filesystem, so it can change its own programs";
         warn(PolicyRule::WritableRoot, Some("read_only"), problem, "set `read_only: true`");
     }
-    if service.name != WORKSPACE && !project.runs_once(service.name) && !service.has("healthcheck") {
+    if service.name != WORKSPACE && !project.may_exit(service.name) && !service.has("healthcheck") {
         warn(PolicyRule::NoHealthCheck, None, "counts as ready as soon as it starts", "give it a `healthcheck`");
     }
     if !service.has("build") && service.text("image").is_some_and(|image| has_floating_tag(&image)) {

@@ -97,7 +97,11 @@ fn check_host_mounts(service: ComposeService, breaches: &mut Breaches) {
             let reason = format!("{source} can give control of the container engine, even when it is read-only");
             breaches.forbid_key(Some(PolicyRule::DockerSocket), &keys, &reason);
         } else if !source.starts_with('/') {
-            breaches.forbid_key(None, &keys, &format!("a host mount must be an absolute path, unlike {source}"));
+            breaches.forbid_key(
+                None,
+                &keys,
+                &format!("a mount must be an absolute path, or ./PATH below templates/, unlike {source}"),
+            );
         } else if !mount.read_only {
             let reason = format!("every worker could write to {source}; add `:ro`, or use a volume");
             breaches.forbid_key(Some(PolicyRule::HostMount), &keys, &reason);

@@ -70,7 +70,7 @@ fn check_structure(project: &ComposeProject, breaches: &mut Breaches) {
 
 /// Checks that the workspace names a work folder whose files outlast the container's processes.
 fn check_work_folder(project: &ComposeProject, breaches: &mut Breaches) {
-    let work_folder = project.workspace().text("working_dir").unwrap_or_default();
+    let work_folder = project.work_folder().unwrap_or_default();
     if !work_folder.starts_with('/') || work_folder == "/" {
         let error = Error::bad_input("the workspace needs a `working_dir`, an absolute path below `/`")
             .hint("it is the work folder, which labctl saves");
@@ -89,6 +89,6 @@ fn is_on_tmpfs(project: &ComposeProject, folder: &Path) -> bool {
     match innermost.kind {
         MountKind::Tmpfs(_) => true,
         MountKind::Volume(Some(name)) => project.document["volumes"][name]["driver_opts"]["type"] == "tmpfs",
-        MountKind::Volume(None) | MountKind::Host(_) => false,
+        MountKind::Volume(None) | MountKind::Host(_) | MountKind::Copy(_) => false,
     }
 }

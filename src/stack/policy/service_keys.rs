@@ -4,7 +4,7 @@
 use super::breach::Breaches;
 use crate::diagnostic::Error;
 use crate::files::FileSet;
-use crate::stack::{ComposeService, literal};
+use crate::stack::{ComposeService, MountKind, literal};
 
 /// The keys whose misspellings are reported, separated by spaces. Each is long enough that a word one typo away from it
 /// is no other key of Compose's. Compose itself judges the rest.
@@ -21,6 +21,13 @@ pub fn check(service: ComposeService, templates: &FileSet, breaches: &mut Breach
     check_spelling(service, breaches);
     for profile in service.seccomp_profiles() {
         require_file(templates, &profile, &["services", service.name, "security_opt"], breaches);
+    }
+    for mount in service.mounts() {
+        if let MountKind::Copy(path) = &mount.kind
+            && templates.folder(path).is_empty()
+        {
+            require_file(templates, path, &["services", service.name, "volumes"], breaches);
+        }
     }
     check_image_source(service, templates, breaches);
     check_build_keys(service, breaches);

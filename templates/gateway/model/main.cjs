@@ -4,7 +4,7 @@
 "use strict";
 
 const { once } = require("node:events");
-const { writeFileSync } = require("node:fs");
+const { existsSync, readFileSync, writeFileSync } = require("node:fs");
 const http = require("node:http");
 const account = require("./account.cjs");
 const { createClosedProxy } = require("./closed-proxy.cjs");
@@ -15,7 +15,7 @@ const settings = require("./settings.cjs");
 
 const steps = settings.recordsSteps ? require("./steps.cjs") : null;
 
-const { ADDRESS, CLIENT = "all", MODEL_PORT = "8080", CLOSED_PROXY_PORT, READY_FILE } = process.env;
+const { ADDRESS, CLIENT = "all", MODEL_PORT = "8080", CLOSED_PROXY_PORT, READY_FILE, PHASE_FILE } = process.env;
 
 /** The same as the largest that Anthropic takes. A body is held whole, since its model must be read from it. */
 const MAX_BODY_BYTES = 32 << 20;
@@ -25,6 +25,9 @@ const MAX_CONNECTIONS = 256;
 
 /** How long the usage is still awaited after the agent has left an answer that the model had finished. */
 const USAGE_WAIT_MS = 500;
+
+/** How often a request that is under way looks whether the agent's turn has ended. */
+const TURN_CHECK_MS = 250;
 
 const MAX_LOGGED_PATH_LENGTH = 300;
 
@@ -44,7 +47,7 @@ async function serve(incoming, response) {
   if (response.socket === null) return void incoming.socket.destroy();
   const request = new ModelRequest(incoming.method ?? "", incoming.url ?? "", incoming.headers);
   const body = await readBody(incoming);
-  if (response.destroyed) return;
+  if (response.destroyed || isTurnOver()) return void response.destroy();
   if (!request.isAllowed()) return refuse(request, response, "route");
   if (body === null) return refuse(request, response, "size");
   request.setBody(body);
@@ -54,6 +57,11 @@ async function serve(incoming, response) {
     return refuse(request, response, "budget");
   }
   await passOn(request, response);
+}
+
+/** Whether labctl has ended the agent's turn. In a Harbor task its other processes go on, and must spend nothing more. */
+function isTurnOver() {
+  return PHASE_FILE !== undefined && existsSync(PHASE_FILE) && readFileSync(PHASE_FILE, "utf8").trim() === "checks";
 }
 
 /**
@@ -85,7 +93,9 @@ async function passOn(request, response) {
     onResume: () => log("resume", request, exchange.summary()),
   };
   const exchange = new Exchange(request, agent, settings.stallSeconds);
+  const turnCheck = setInterval(() => isTurnOver() && response.destroy(), TURN_CHECK_MS);
   response.on("close", () => {
+    clearInterval(turnCheck);
     const { isFinished, hasFinalUsage } = exchange.answer;
     if (exchange.ending === null) setTimeout(() => exchange.abandon(), isFinished && !hasFinalUsage ? USAGE_WAIT_MS : 0);
   });
