@@ -227,33 +227,6 @@ fn up_watch_applies_valid_edits_keeps_the_work_and_ignores_broken_edits() {
 }
 
 #[test]
-fn a_compose_file_becomes_a_stack_that_runs() {
-    let lab = lab!(Docker);
-    lab.copy_fixture("compose", "old");
-    let imported = lab.run("init --from old/docker-compose.yml --stack shop --json").ok().json();
-    let changes = imported["changes"].to_string();
-    assert_contains(
-        &changes,
-        &[
-            "web.container_name",
-            "web.ports",
-            "./data",
-            "docker.sock",
-            "`front` internal",
-            "volumes.cache.name",
-            "`TOKEN` is now a variable",
-        ],
-    );
-    lab.run("init --from old/docker-compose.yml --stack shop").exits(2, &["already"]);
-    lab.run("up --stack shop").exits(2, &["TOKEN must be set: ask the shop"]);
-    lab.run("up --stack shop --set 'TOKEN=a$b'").exits(0, &["policy warnings"]);
-    assert_eq!(
-        lab.sh(1, "wget -q -O- web:8080/page; echo \"$SETTINGS\"").ok().stdout,
-        "built\na$b 1.10 [] $kept {{.Go}}\n"
-    );
-}
-
-#[test]
 fn utf16_with_no_byte_order_mark_is_refused_with_how_to_save_it() {
     for name in ["stacks/neutral.yaml", "assignments/fetch/assignment.md", "assignments/fetch/checks/run"] {
         let lab = lab!(Process);

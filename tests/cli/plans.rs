@@ -155,3 +155,45 @@ fn a_webhook_gets_the_summary() {
     assert_contains(&hook.join().unwrap(), &["POST /hook", r#""state":"finished""#, r#""pass":1"#]);
     lab.run("run -a fetch --notify false").exits(0, &["could not send the notification"]);
 }
+
+#[test]
+fn a_blank_agent_is_an_error_and_other_blank_keys_are_absent() {
+    let lab = lab!(Auto);
+    for (keys, place) in [
+        ("agent:\n", "p.yaml:2"),
+        ("agent_command: ' '\n", "p.yaml:2"),
+        ("variants:\n  a:\n    agent: none\n  b:\n    agent:\n", "p.yaml:6"),
+        ("variants:\n  mine:\n    agent-command: # to do\n", "p.yaml:4"),
+    ] {
+        lab.write("plans/p.yaml", &format!("assignments: [fetch]\n{keys}"));
+        lab.run("run p --dry-run").exits(2, &["is blank", place]);
+    }
+    lab.write("plans/p.yaml", "assignments: [fetch]\nmodel:\nvariants:\n  a:\n    vars:\n    hints:\n");
+    lab.append("stacks/neutral.yaml", "save:\n  ignore:\n");
+    lab.run("run p --dry-run").ok();
+}
+
+#[test]
+fn the_marks_of_pasting_are_named_at_their_line_in_every_file() {
+    for (file, content) in [
+        ("plans/p.yaml", "repeat: 2\nassignments: [fetch]\n"),
+        ("agents/a.yaml", "needs_model: false\ncommand: ls\n"),
+        ("stacks/s.yaml", "stagger: true\ntemplate: harper.yaml.j2\n"),
+        ("assignments/fetch/assignment.yaml", "tier: 1\nstack: neutral\n"),
+        ("templates/neutral.yaml.j2", "x-a: 1\nx-b: 2\nservices: {workspace: {image: a, working_dir: /a}}\n"),
+        ("prices.yaml", "a: 1,1,1\nb: 1,1,1\n"),
+        ("hosts.yaml", "# Engines.\nhosts: []\n"),
+        ("kubernetes.yaml", "namespace: a\nisolation: firewall\n"),
+    ] {
+        let lab = lab!(Auto);
+        let (first, rest) = content.split_once('\n').unwrap();
+        for (pasted, name, line) in [
+            (format!("```yaml\n{content}```\n"), "Markdown fence", 1),
+            (format!("{first}\n{}", rest.replacen(": ", ":\u{a0}", 1)), "no-break space", 2),
+        ] {
+            lab.write(file, &pasted);
+            let linted = lab.run("lint").exits(2, &[]);
+            crate::support::assert_contains(&(linted.stdout + &linted.stderr), &[name, &format!("{file}:{line}")]);
+        }
+    }
+}

@@ -124,6 +124,14 @@ impl Lab {
         self.copy_in(&fixture(name), to);
     }
 
+    /// Writes the files of a bundle into the lab's folder `to`. In a bundle, a line `=== PATH` begins each file.
+    pub fn write_bundle(&self, to: &str, bundle: &str) {
+        for file in format!("\n{bundle}").split("\n=== ").skip(1) {
+            let (name, content) = file.split_once('\n').unwrap_or((file, ""));
+            self.write(&format!("{to}/{name}"), &format!("{}\n", content.trim_end()));
+        }
+    }
+
     /// Writes a file, with its folders. Here and below, `name` is absolute or relative to the lab.
     pub fn write(&self, name: &str, content: &str) {
         let path = self.root.join(name);
