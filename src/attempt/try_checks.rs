@@ -15,8 +15,9 @@ use crate::stack::Stack;
 /// The file whose time says when the work was last loaded, quoted for a shell.
 const LOADED_MARK: &str = r#""${TMPDIR:-/tmp}/labctl-loaded""#;
 
-/// Kills each process that has the variable definition `$0`, which all that the checks start inherit.
-const KILL_BY_VARIABLE: &str = r#"for file in $(grep -lsF -e "$0" /proc/[0-9]*/environ); do
+/// Kills each process that has the variable definition `$0`, which all that the checks start inherit. A build of
+/// BusyBox either needs `-z` to read past the first variable, or does not have that option.
+const KILL_BY_VARIABLE: &str = r#"for file in $(for z in z ''; do grep -lsxF$z -e "$0" /proc/[0-9]*/environ; done); do
   pid=${file#/proc/}; kill -9 "${pid%/environ}"
 done 2>/dev/null; exit 0"#;
 

@@ -39,6 +39,12 @@ fn write_entry(text: &mut String, prefix: &str, value: &Value, depth: usize) {
     text.push_str(prefix);
     match inline_form(value) {
         Some(inline) => text.extend([" ", &inline, "\n"]),
+        // A list item's first line follows its dash.
+        None if prefix == "-" => {
+            let mut block = String::new();
+            write_block(&mut block, value, depth + 1);
+            text.extend([" ", block.trim_start()]);
+        }
         None => {
             text.push('\n');
             write_block(text, value, depth + 1);
@@ -88,7 +94,7 @@ mod tests {
     #[test]
     fn text_that_looks_like_something_else_is_quoted() {
         let text = to_string(&json!({"a": ["no", "2026-02-11", "1_000", "word", 3, {"on": []}]}));
-        assert_eq!(text, "a:\n  - \"no\"\n  - \"2026-02-11\"\n  - \"1_000\"\n  - word\n  - 3\n  -\n    \"on\": []\n");
+        assert_eq!(text, "a:\n  - \"no\"\n  - \"2026-02-11\"\n  - \"1_000\"\n  - word\n  - 3\n  - \"on\": []\n");
     }
 
     proptest::proptest! {

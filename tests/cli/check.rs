@@ -1,7 +1,9 @@
 //! Tests the quick ways to try an assignment's checks: `check` in a held worker, and `run --submission`.
 
 use crate::harbor::write_task;
-use crate::support::{FETCH, HANG, Lab, assert_contains, column, is_running, text, unique_sleep, wait_for};
+use crate::support::{
+    FETCH, Lab, assert_contains, column, fetch_when_released, is_running, text, unique_sleep, wait_for,
+};
 use nix::sys::signal::Signal;
 
 const COUNT_RECORDS: &str = "SELECT (SELECT count(*) FROM events) + (SELECT count(*) FROM gradings) + (SELECT count(*) FROM batches) + (SELECT count(*) FROM runners)";
@@ -57,7 +59,7 @@ fn a_harbor_tasks_tests_are_tried_and_taken_out_again() {
 #[test]
 fn the_checks_are_never_put_where_an_agent_is_working() {
     let lab = lab!(Process);
-    let running = lab.start_attempt("", HANG);
+    let running = lab.start_attempt("", &fetch_when_released());
     lab.await_agents(1);
     lab.run("check 1").exits(2, &["is in use"]);
     running.signal(Signal::SIGINT);

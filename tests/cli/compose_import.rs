@@ -9,7 +9,7 @@ for path in $(find /seen /run/secrets 2>/dev/null | sort); do
   if [ -f "$path" ]; then echo "$path: $(cat "$path")"; else echo "$path"; fi
 done
 for folder in /seen/init /seen/site; do [ ! -d $folder ] || [ "$(id -u)" != 0 ] || { rmdir $folder/x 2>&1 | sed "s,.*: ,$folder: ,"; }; done
-for name in $0; do ping -c 1 -W 1 $name >/dev/null 2>&1 && echo "reaches $name"; done; true"#;
+for name in $0; do nc $name 1 2>&1 | grep -q refused && echo "reaches $name"; done; true"#;
 
 const NAMES: &str = "db shop-db store linked legacy";
 

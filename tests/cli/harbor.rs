@@ -179,7 +179,7 @@ fn an_agent_that_is_stopped_is_ended_before_the_tests_and_its_server_is_not() {
 #[test]
 fn a_further_round_keeps_the_agents_processes_and_has_no_tests_in_sight() {
     let lab = lab!(Docker);
-    write_task(&lab, "task", "", "[[ -e /tmp/answer ]] && pgrep -f 'sleep 77[7]' >&2");
+    write_task(&lab, "task", "", "[[ -e /tmp/answer ]] && ps | grep -q 'sleep 77[7]'");
     let agent = "[ -e /tmp/begun ] || { touch /tmp/begun; sleep 777 >/dev/null 2>&1 & exit; }; [ -z \"$(find /tests /logs/verifier -type f)\" ] && touch /tmp/answer";
     lab.run_with("run -a ./task --rounds 2 --agent-command", &[agent]).ok();
     assert_eq!(column(&lab.results(), "verdict"), ["pass"]);

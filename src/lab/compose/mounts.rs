@@ -14,7 +14,10 @@ pub fn replace_host_mounts(adapter: &mut Adapter, service: ComposeService) -> Re
         if entry["type"] == "bind" {
             entries.extend(replace_host_mount(adapter, service.name, entry)?);
         } else {
-            entries.push(entry.clone());
+            let mut entry = entry.clone();
+            // Compose prints an empty mapping for the options that a mount does not have.
+            entry.as_object_mut().into_iter().for_each(|keys| keys.retain(|_, value| *value != json!({})));
+            entries.push(entry);
         }
     }
     if service.has("volumes") {

@@ -81,9 +81,13 @@ fn to_long_forms(keys: &mut Value, folder: &Path) -> Result<()> {
         keys["networks"] = service.names("networks").into_iter().map(|name| (name, Value::Null)).collect();
     }
     for (index, (entry, mount)) in service.list("volumes").into_iter().zip(service.mounts()).enumerate() {
-        let source = if entry.is_object() { literal(&entry["source"]) } else { literal(entry) };
-        let source = source.split(':').next().unwrap_or_default();
-        if entry["type"] == "bind" || (source.starts_with(['.', '/']) && source != mount.target.as_str()) {
+        let short_form = literal(entry);
+        let source = match short_form.split_once(':') {
+            _ if entry.is_object() => &literal(&entry["source"]),
+            Some((source, _)) => source,
+            None => "",
+        };
+        if entry["type"] == "bind" || source.starts_with(['.', '/']) {
             let target = escape_dollars(&mount.target);
             keys["volumes"][index] =
                 json!({"type": "bind", "source": absolute(source), "target": target, "read_only": mount.read_only});
