@@ -44,6 +44,9 @@ pub struct Error {
     /// Whether it says that something which was asked for by name does not exist. The dashboard answers that with 404.
     #[serde(skip)]
     is_not_found: bool,
+    /// Whether it is the answer of a container engine that was reached, and could not do what was asked.
+    #[serde(skip)]
+    is_refusal: bool,
     message: String,
     /// The line of the operator's file that is at fault.
     place: Option<Box<SourceLocation>>,
@@ -108,6 +111,7 @@ impl Error {
         Self {
             kind,
             is_not_found: false,
+            is_refusal: false,
             message: message.into(),
             place: None,
             output: None,
@@ -255,6 +259,14 @@ impl Error {
             self.kind = ErrorKind::Outage;
         }
         self
+    }
+
+    pub fn into_refusal(self) -> Self {
+        Self { is_refusal: true, ..self }
+    }
+
+    pub fn is_refusal(&self) -> bool {
+        self.is_refusal
     }
 
     pub fn is_not_found(&self) -> bool {

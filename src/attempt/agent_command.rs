@@ -32,7 +32,7 @@ pub fn start(condition: &Condition, worker: &Worker, turn: &TurnInputs, round: R
         Some(_) => harbor::agent::command(script),
         None => Exec::new(["sh", "-c", r#"exec sh -c "$0" <"$LABCTL_PROMPT""#, script]),
     };
-    let mut exec = Exec { is_controlled_by_stdin: true, ..exec.as_agent(&worker.info) };
+    let mut exec = Exec { is_controlled_by_stdin: true, ..exec.run_as_agent(&worker.info) };
     exec.environment = labctl_variables(condition, worker, round);
     exec.environment.extend(turn.environment.iter().cloned());
     let (reader, control_pipe) = std::io::pipe().doing("make a pipe")?;

@@ -94,7 +94,7 @@ impl<'a> AgentSupervisor<'a> {
             let _ = mailbox.deliver_others_notes();
         }
         let Some(meter) = &definition.meter else { return };
-        let Ok(command) = self.worker.command(&Exec::shell(meter).as_agent(&self.worker.info)) else { return };
+        let Ok(command) = self.worker.command(&Exec::shell(meter).run_as_agent(&self.worker.info)) else { return };
         if let Ok(finished) = command.cancel_on(stop).capture() {
             for line in finished.stdout.lines() {
                 self.spending.lock().output.read_line(line);

@@ -1,14 +1,14 @@
 //! Puts an assignment's checks into a workspace, runs them, and reads what they give.
 
 use super::check_output::{self, CheckOutput, truncate_evidence};
+use super::check_record::{CheckRecord, command_end};
 use super::harbor;
 use super::workspace::{STACK_COMMAND_TIMEOUT, Workspace};
 use crate::diagnostic::{ErrorContext, Result, last_lines};
 use crate::files::{Archive, FileSet};
 use crate::lab::Assignment;
-use crate::model::{AwakeInstant, Span, Time, random_hex};
-use crate::outcome::{CheckRun, CommandEnd, LoadRun};
-use crate::process::Exit;
+use crate::model::{AwakeInstant, random_hex};
+use crate::outcome::{CommandEnd, LoadRun};
 use crate::runtime::{Destination, Exec};
 use crate::stack::{SUPPLIES_FOLDER, Stack};
 use std::io::Read;
@@ -22,11 +22,11 @@ pub const CHECKS_VARIABLE: &str = "LABCTL_CHECKS";
 /// Checks that print more than this to stdout, counting their JUnit file, are ended.
 const MAX_OUTPUT_BYTES: usize = 4 << 20;
 
-/// Runs the program `$0`. If that writes the file `$LABCTL_JUNIT`, it prints the line `$1` and then the file, which
-/// saves a second command to fetch it.
+/// Runs the program `$0`, and prints the line `$1` and then any file `$LABCTL_JUNIT`, which saves a second command to
+/// fetch it. The line is always printed, so that one which the work has printed is never the last.
 const RUN_AND_PRINT_JUNIT: &str = r#"export LABCTL_JUNIT="${TMPDIR:-/tmp}/$1.xml"; "$0"; status=$?
-if [ -s "$LABCTL_JUNIT" ]; then printf '\n%s\n' "$1"; cat "$LABCTL_JUNIT"; fi
-if [ -e "$LABCTL_JUNIT" ]; then rm -f "$LABCTL_JUNIT"; fi; exit $status"#;
+printf '\n%s\n' "$1"
+if [ -e "$LABCTL_JUNIT" ]; then cat "$LABCTL_JUNIT"; rm -f "$LABCTL_JUNIT"; fi; exit $status"#;
 
 /// An assignment's checks, ready to be put into a workspace.
 pub struct PackedChecks<'a> {
@@ -34,13 +34,6 @@ pub struct PackedChecks<'a> {
     /// The name of their folder. It is random, so that nothing left in the workspace can have taken it beforehand.
     pub folder_name: String,
     archive: Archive,
-}
-
-/// What has been observed of one run of the checks so far.
-pub struct CheckRecord {
-    pub run: CheckRun,
-    /// What the commands printed, each with the name of the file to save it in.
-    pub outputs: Vec<(&'static str, String)>,
 }
 
 impl<'a> PackedChecks<'a> {
@@ -56,10 +49,6 @@ impl<'a> PackedChecks<'a> {
 }
 
 impl CheckRecord {
-    pub fn starting_now() -> Self {
-        Self { run: CheckRun { started_at: Time::now(), ..CheckRun::default() }, outputs: Vec::new() }
-    }
-
     /// Runs the stack's `load` command, if it has one. Returns whether the work has loaded.
     pub fn run_load(&mut self, workspace: &Workspace, stack: &Stack) -> Result<bool> {
         let Some(command) = &stack.load else { return Ok(true) };
@@ -107,8 +96,8 @@ impl CheckRecord {
         self.run.end = if is_flood { CommandEnd::Flooded } else { command_end(finished.exit, timeout) };
 
         let printed = workspace.secrets.redact(&String::from_utf8_lossy(&printed));
-        let (stdout, junit_file) = match printed.split_once(&format!("\n{junit_mark}\n")) {
-            Some((stdout, file)) => (stdout, Some(file)),
+        let (stdout, junit_file) = match printed.rsplit_once(&format!("\n{junit_mark}\n")) {
+            Some((stdout, file)) => (stdout, Some(file).filter(|file| !file.is_empty())),
             None => (printed.as_str(), None),
         };
         let stderr = &workspace.secrets.redact(&finished.stderr);
@@ -134,13 +123,5 @@ impl CheckRecord {
         if let Some(xml) = junit_file {
             self.outputs.push(("junit.xml", xml.into()));
         }
-    }
-}
-
-/// How a command ended, as evidence. A cancelled one never gets as far as a ruling, so no status means a timeout.
-pub fn command_end(exit: Exit, timeout: Span) -> CommandEnd {
-    match exit {
-        Exit::Status(status) => CommandEnd::Status(status),
-        Exit::TimedOut | Exit::Cancelled | Exit::Abandoned => CommandEnd::TimedOut(timeout),
     }
 }

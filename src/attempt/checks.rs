@@ -2,7 +2,8 @@
 //!
 //! The stack's `load` command, which makes its services pick up the work, can be run first.
 
-use super::check_program::{CheckRecord, PackedChecks};
+use super::check_program::PackedChecks;
+use super::check_record::CheckRecord;
 use super::worker::Worker;
 use super::{gateway_log, harbor, memory_watch, services};
 use crate::diagnostic::{ErrorContext, Result};
@@ -48,7 +49,10 @@ pub fn run(worker: &Worker, prepare: impl FnOnce() -> Result<()>, load: Load, fo
     }
     worker.cancel.check()?;
     if let Err(error) = ran {
-        run.end = CommandEnd::Error { message: error.summary(), workspace_answers: can_run_checks(worker) };
+        // The agent of a Harbor task can leave its files, or keep changing them, so that the engine cannot copy there.
+        let is_unusable = error.is_refusal() && worker.setup.harbor().is_some();
+        run.end =
+            CommandEnd::Error { message: error.summary(), workspace_answers: !is_unusable && can_run_checks(worker) };
     }
     let states =
         if run.end == CommandEnd::Status(0) { worker.services()? } else { worker.services_after_a_failure()? };

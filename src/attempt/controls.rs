@@ -60,6 +60,12 @@ impl<'a> Checks<'a> {
         }
         let is_missing = match request.work {
             ControlWork::Solution => self.assignment.solution().is_empty(),
+            // Tests in a Harbor task's own container may need any of its files and processes, and those are not saved.
+            ControlWork::PassedWork
+                if self.assignment.harbor.as_ref().is_some_and(|trial| trial.tests_stack.is_none()) =>
+            {
+                true
+            }
             ControlWork::PassedWork => request.not_before.is_none() || self.passed_attempt()?.is_none(),
             ControlWork::Starter => false,
         };

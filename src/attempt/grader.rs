@@ -2,7 +2,7 @@
 
 use super::agent_command::{self, Round};
 use super::checks::{self, Load};
-use super::harbor::artifacts;
+use super::harbor::{artifacts, hooks};
 use super::journal::Journal;
 use super::worker::Worker;
 use super::{BatchContext, Condition, provision};
@@ -175,7 +175,7 @@ fn give_turn(worker: &mut Worker, agent: &Agent) -> Result<Turn> {
         worker.end_agent()?;
     }
     if let Some(trial) = condition.setup.harbor() {
-        worker.with_workspace(|workspace| artifacts::run_hooks(workspace, trial))?;
+        worker.with_workspace(|workspace| hooks::run_all(workspace, trial))?;
     }
     Ok(kind)
 }

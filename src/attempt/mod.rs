@@ -8,6 +8,7 @@ mod agent_process;
 mod agent_supervisor;
 mod check_output;
 mod check_program;
+mod check_record;
 mod checks;
 mod context;
 mod control_cache;

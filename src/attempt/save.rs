@@ -2,7 +2,7 @@
 //!
 //! They come from the worker, or for a retry from an earlier attempt whose agent had already finished.
 
-use super::harbor::artifacts;
+use super::harbor::{artifacts, hooks};
 use super::journal::Journal;
 use super::worker::Worker;
 use super::{Condition, Mailbox, duplicates, save_traffic, services};
@@ -47,7 +47,7 @@ pub fn save(journal: &Journal, condition: &Condition, worker: &Worker) -> Result
     worker.end_agent()?;
     let trial = condition.setup.harbor();
     if let Some(trial) = trial.filter(|_| !is_saved) {
-        for warning in worker.with_workspace(|workspace| artifacts::run_hooks(workspace, trial))? {
+        for warning in worker.with_workspace(|workspace| hooks::run_all(workspace, trial))? {
             journal.warn(EventKind::Warning, &warning)?;
         }
     }

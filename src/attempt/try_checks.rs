@@ -2,7 +2,8 @@
 //!
 //! Nothing is recorded, and nothing of the checks stays in the worker: neither their files nor their processes.
 
-use super::check_program::{CHECKS_VARIABLE, CheckRecord, PackedChecks};
+use super::check_program::{CHECKS_VARIABLE, PackedChecks};
+use super::check_record::CheckRecord;
 use super::harbor;
 use super::workspace::Workspace;
 use crate::diagnostic::{Error, Result};

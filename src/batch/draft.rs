@@ -1,12 +1,12 @@
 //! A batch that has been read and checked, but not yet recorded or started.
 
-use super::case_kind::CaseKind;
+use super::conditions::conditions_of;
 use super::left_out::leave_out_refused;
 use crate::agent::Agent;
 use crate::attempt::Condition;
 use crate::diagnostic::{Error, ErrorContext, Result};
 use crate::files::FileSet;
-use crate::lab::{BatchPolicy, BatchSettings, GradingMode, Lab, Selection, Setup};
+use crate::lab::{BatchPolicy, BatchSettings, Lab, Selection, Setup};
 use crate::ledger::{AttemptResult, Batch, BatchKind, Trial};
 use crate::model::{Pins, TrialId};
 use crate::stack::{ModelProvider, Stack, is_same_host, mentions_variable};
@@ -223,44 +223,4 @@ fn remove_unused_variables(selection: &mut Selection, files: &FileSet, result: &
     selection.set.retain(|key, _| is_used(key));
     selection.vars.retain(|key, _| is_used(key));
     Ok(())
-}
-
-/// Checks a setup and gives it its agent. That makes one condition, except that `validate` has one for each case.
-pub(super) fn conditions_of(
-    kind: BatchKind,
-    selection: &Selection,
-    policy: &BatchPolicy,
-    files: &FileSet,
-    mut setup: Setup,
-) -> Result<Vec<Condition>> {
-    let agent = match kind {
-        BatchKind::Run => Agent::from_selection(selection, files)?,
-        BatchKind::Validate => Agent::Reference,
-        BatchKind::Up | BatchKind::Regrade => Agent::Operator,
-    };
-    agent.add_requirements_to(&mut setup.stack.additions, policy);
-    setup.is_built_late &= kind == BatchKind::Run;
-    setup.check()?;
-    if let Some(assignment) = &mut setup.assignment {
-        agent.check(assignment, &setup.stack, policy)?;
-        if kind == BatchKind::Validate {
-            if setup.checks_stack.is_none() {
-                assignment.grading = GradingMode::InPlace;
-            }
-            let wrong_solutions = assignment.wrong_solutions()?;
-            let mut cases = vec![
-                validation_condition(&setup, CaseKind::Solution, agent),
-                validation_condition(&setup, CaseKind::Empty, Agent::None),
-            ];
-            for (name, files) in wrong_solutions {
-                cases.push(validation_condition(&setup, CaseKind::Wrong(name), Agent::Files(files)));
-            }
-            return Ok(cases);
-        }
-    }
-    Ok(vec![Condition { setup, agent, from: selection.from.clone() }])
-}
-
-fn validation_condition(setup: &Setup, case: CaseKind, agent: Agent) -> Condition {
-    Condition { setup: Setup { variant: case.variant_name(), ..setup.clone() }, agent, from: None }
 }

@@ -1,6 +1,6 @@
 //! Leaves out of a batch those assignments of a folder that cannot be run, so that they do not stop the rest.
 
-use super::draft::conditions_of;
+use super::conditions::conditions_of;
 use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::lab::{BatchPolicy, BatchSettings, Lab, Selection, Setup};
 use crate::ledger::BatchKind;

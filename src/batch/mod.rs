@@ -9,6 +9,7 @@ mod breaker;
 mod case_kind;
 mod choose;
 mod condition_status;
+mod conditions;
 mod create;
 mod draft;
 mod held;

@@ -50,7 +50,7 @@ fn run_in_worker(
 ) -> Result<ExitStatus> {
     let access = WorkerAccess::open(invocation, &target.worker, &target.service)?;
     if target.service == WORKSPACE {
-        exec = exec.as_agent(&access.info);
+        exec = exec.run_as_agent(&access.info);
     }
     exec.service.clone_from(&target.service);
     exec.terminal = std::io::stdin().is_terminal() && std::io::stdout().is_terminal();

@@ -21,6 +21,9 @@ const REMOVED_KEYS: [&str; 2] = ["ports", "ipam"];
 /// The most variables that are converted. Each takes a run of Compose.
 const MAX_VARIABLES: usize = 1000;
 
+/// The stand-ins count up from here. They are valid ports, and unlike any round number or default that Compose adds.
+const STAND_INS_ABOVE: u32 = 53_170;
+
 /// The project, with expressions in place of its variables.
 pub struct ProjectWithVariables {
     /// Its strings are for `template_text` to turn into Jinja.
@@ -35,12 +38,18 @@ struct Variable {
     name: String,
     /// Its value in the stack: that in `.env`, or the default that all its uses share, or empty.
     value: String,
-    /// For one that must be set and is not: the message for that, and the number that lets Compose read the file.
-    required: Option<(String, String)>,
+    required: Option<MissingValue>,
     /// A number that is nowhere in the project. Numbers are also accepted as ports, sizes and counts.
     stand_in: String,
     /// The project with the stand-in for this variable alone. `None` if Compose refuses that.
     project: Option<Value>,
+}
+
+/// What is known of a variable that must be set and is not.
+struct MissingValue {
+    message: String,
+    /// The value that lets Compose read the file meanwhile.
+    number: String,
 }
 
 /// Compares the project as it is with its variants.
@@ -53,7 +62,7 @@ struct Converter<'a> {
 
 pub fn resolve(source: &ComposeSource) -> Result<ProjectWithVariables> {
     let mut variables = find_variables(source)?;
-    let required = |variable: &Variable| Some((variable.name.clone(), variable.required.clone()?.1));
+    let required = |variable: &Variable| Some((variable.name.clone(), variable.required.as_ref()?.number.clone()));
     let base: Variables = variables.iter().filter_map(required).collect();
     let (mut document, warnings) = source.resolve(&base)?;
     add_unmentioned_variables(&mut variables, &document, source)?;
@@ -69,7 +78,7 @@ pub fn resolve(source: &ComposeSource) -> Result<ProjectWithVariables> {
     let mut vars = Map::new();
     for variable in &variables {
         let name = &variable.name;
-        if variable.required.as_ref().is_some_and(|(_, number)| is_left_in(&document, number)) {
+        if variable.required.as_ref().is_some_and(|missing| is_left_in(&document, &missing.number)) {
             return Err(Error::bad_input(format!("`{name}` must be set before the file can be imported"))
                 .hint("give it a value in a file .env beside the Compose file"));
         } else if variable.project.is_none() {
@@ -143,9 +152,10 @@ fn add_variable(
     if variables.len() >= MAX_VARIABLES {
         return Err(Error::bad_input(format!("the Compose file has more than {MAX_VARIABLES} variables")));
     }
-    let last: u32 = variables.last().and_then(|variable| variable.stand_in.parse().ok()).unwrap_or(53_170);
+    let last: u32 = variables.last().and_then(|variable| variable.stand_in.parse().ok()).unwrap_or(STAND_INS_ABOVE);
     let mut unused = (last + 1..).map(|number| number.to_string()).filter(|number| !source.text.contains(number));
-    let required = required_message.map(str::to_owned).zip(unused.next());
+    let required =
+        required_message.zip(unused.next()).map(|(message, number)| MissingValue { message: message.into(), number });
     let stand_in = unused.next().unwrap_or_default();
     variables.push(Variable { name: name.into(), value: value.into(), required, stand_in, project: None });
     Ok(())
@@ -166,13 +176,13 @@ impl Variable {
     fn expression(&self) -> String {
         // Quotes and backslashes would break the Jinja string, or the YAML string around it.
         let message = |text: &str| format!("{} must be set: {text}", self.name).replace(['\'', '"', '\\'], "");
-        let filter = self.required.as_ref().map(|(text, _)| format!(" | required('{}')", message(text)));
+        let filter = self.required.as_ref().map(|missing| format!(" | required('{}')", message(&missing.message)));
         jinja(&format!("{{{{ vars.{}{} }}}}", self.name, filter.unwrap_or_default()))
     }
 
     /// What stands for it in the project as it is.
     fn present_text(&self) -> String {
-        self.required.as_ref().map_or_else(|| escape_dollars(&self.value), |(_, number)| number.clone())
+        self.required.as_ref().map_or_else(|| escape_dollars(&self.value), |missing| missing.number.clone())
     }
 }
 

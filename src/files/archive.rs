@@ -1,6 +1,6 @@
 //! Packs files into a tar archive, which is the form in which every runtime takes them into a worker.
 
-use super::exact::EntryKind;
+use super::marks::ListedKind;
 use super::{FileSet, FileSource, runnable};
 use crate::diagnostic::{ErrorContext, Result};
 use std::collections::BTreeSet;
@@ -76,10 +76,10 @@ impl ArchiveBuilder {
         }
         let mut links = Vec::new();
         for (name, source) in files.iter() {
-            match EntryKind::of(name) {
-                EntryKind::File => self.add_file(&root.join(name), source, source.mode())?,
-                EntryKind::Link(link) => links.push((root.join(link), io::read_to_string(source.open()?)?)),
-                EntryKind::FolderMark => {}
+            match ListedKind::of(name) {
+                ListedKind::File => self.add_file(&root.join(name), source, source.mode())?,
+                ListedKind::Link(link) => links.push((root.join(link), io::read_to_string(source.open()?)?)),
+                ListedKind::FolderMark => {}
             }
         }
         // Links come last, so that nothing is unpacked through one.

@@ -3,34 +3,12 @@
 //! A [`FileSet`] holds only files, and so does a batch's store. So a link or an empty folder is listed as a small file
 //! with a special name, which is turned back when the set is written out or packed.
 
+use super::marks::{FOLDER_MARK, LINK_SUFFIX};
 use super::{FileSet, FileSource, STATE_FOLDER};
 use crate::diagnostic::{Error, Result};
 use crate::model::Size;
 use std::path::{Path, PathBuf};
 use walkdir::os::unix::PermissionsExt;
-
-/// The name of an empty file that stands for the folder that it is in.
-pub const FOLDER_MARK: &str = ".labctl-keep";
-
-/// Ends the name of a file that stands for a link. It holds the link's target.
-const LINK_SUFFIX: &str = ".labctl-link";
-
-/// What an entry of a [`FileSet`] stands for.
-pub(super) enum EntryKind<'a> {
-    File,
-    /// A link with this name.
-    Link(&'a str),
-    FolderMark,
-}
-
-impl<'a> EntryKind<'a> {
-    pub fn of(name: &'a str) -> Self {
-        if name.rsplit('/').next() == Some(FOLDER_MARK) {
-            return Self::FolderMark;
-        }
-        name.strip_suffix(LINK_SUFFIX).map_or(Self::File, Self::Link)
-    }
-}
 
 /// How much a listing may hold.
 #[derive(Clone, Copy)]

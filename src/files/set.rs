@@ -3,7 +3,7 @@
 //! It holds such things as a lab's templates, or the files to put into a worker. Files on disk are read on demand.
 
 use super::digest;
-use super::exact::EntryKind;
+use super::marks::ListedKind;
 use super::text::{self, NotText};
 use crate::diagnostic::{Error, ErrorContext, Result};
 use std::borrow::Cow;
@@ -249,27 +249,27 @@ impl FileSet {
     /// Writes every file below `root`, creating folders as needed. The marks of `list_exactly` become the links and the
     /// empty folders that they stand for.
     pub fn write_to(&self, root: &Path) -> Result<()> {
-        self.write(root, |name| EntryKind::of(name))
+        self.write(root, |name| ListedKind::of(name))
     }
 
     /// Like [`Self::write_to`], but marks stay files, so that listing the folder gives the same set again.
     pub fn write_with_marks(&self, root: &Path) -> Result<()> {
-        self.write(root, |_| EntryKind::File)
+        self.write(root, |_| ListedKind::File)
     }
 
-    fn write(&self, root: &Path, kind_of: fn(&str) -> EntryKind) -> Result<()> {
+    fn write(&self, root: &Path, kind_of: fn(&str) -> ListedKind) -> Result<()> {
         let mut links = Vec::new();
         for (name, source) in self.iter() {
             let path = root.join(name);
             let action = format!("write {}", path.display());
             super::create_folders(path.parent().unwrap_or(root)).doing(&action)?;
             match kind_of(name) {
-                EntryKind::File => {
+                ListedKind::File => {
                     let write = || super::runnable::write(&path, &mut source.open()?, source.mode());
                     write().doing(&action)?;
                 }
-                EntryKind::Link(link) => links.push((root.join(link), source)),
-                EntryKind::FolderMark => {}
+                ListedKind::Link(link) => links.push((root.join(link), source)),
+                ListedKind::FolderMark => {}
             }
         }
         // Links come last, so that nothing is written through one.

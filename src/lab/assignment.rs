@@ -101,7 +101,7 @@ impl Assignment {
             if let Some(fence) = yaml::find_fence(&text) {
                 return Err(fence.in_file(&file, &text));
             }
-            let error = Error::bad_input(format!("{file} cannot be run"));
+            let error = Error::bad_input(format!("{folder}/checks/run cannot be run"));
             return Err(error.hint("begin it with a line such as #!/bin/sh"));
         }
         if let Some(script) = &assignment.solve

@@ -108,7 +108,9 @@ fn judge_failed_criteria(run: &CheckRun, lookup: &ControlLookup) -> Result<Judge
     let mut failing_too = None;
     for work in [ControlWork::Solution, ControlWork::PassedWork] {
         let Some(control) = lookup.run(work)? else { continue };
-        if control.has_passed() || passes_a_failed_criterion(control, run) {
+        // A score above zero shows that the checks work, even if nothing can reach a pass.
+        let has_scored = control.score().is_some_and(|score| score > 0.0);
+        if control.has_passed() || has_scored || passes_a_failed_criterion(control, run) {
             return Ok(failed);
         }
         if control.reached_hosts && failing_too.is_none() {

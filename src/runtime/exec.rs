@@ -52,12 +52,12 @@ impl Exec {
     }
 
     /// Makes it run as the agent's user, in the folder in which the agent starts.
-    pub fn as_agent(self, info: &WorkerInfo) -> Self {
+    pub fn run_as_agent(self, info: &WorkerInfo) -> Self {
         Self { user: info.agent_user.clone(), folder: info.agent_folder.clone(), ..self }
     }
 
     /// Makes it run as root, in a folder that is sure to exist.
-    pub fn as_root(self) -> Self {
+    pub fn run_as_root(self) -> Self {
         Self { user: Some("0".into()), folder: Some("/".into()), ..self }
     }
 

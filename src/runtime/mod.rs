@@ -39,6 +39,7 @@ pub use launch::{LaunchOptions, OwningLab, WhenFull, WorkerSpec};
 pub use origin::{FoundWorker, WorkerOrigin};
 pub use places::{cache_home, state_home};
 pub use ready::start;
+pub use save::GAVE_UP_REASON;
 pub use state::{LogRequest, OutsideObservations, ServiceState, ServiceStatus};
 pub use transfer::{COPY_TIMEOUT, put, remove_supplies, unpack};
 

@@ -11,7 +11,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 /// The reason that is recorded for the entry at which the saver gave up.
-const GAVE_UP_REASON: &str = "too much was over the size limits, so neither this nor anything after it was saved";
+pub const GAVE_UP_REASON: &str = "too much was over the size limits, so neither this nor anything after it was saved";
 
 /// The result of reading a work folder: `None` if there is no such folder, `Some(Ok(None))` if it was read to the end,
 /// and `Some(Ok(Some(name)))` if the saver stopped at that entry.

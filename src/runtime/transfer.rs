@@ -19,7 +19,7 @@ pub fn put(worker: &dyn WorkerHandle, info: &WorkerInfo, destination: Destinatio
     match destination {
         // From inside the workspace, so that the files belong to its user, and a link that a service has planted
         // leads nowhere that the service could not write to already.
-        Destination::Work => unpack(|tar| worker.command(&Exec::new(tar).as_agent(info)), &info.work, archive),
+        Destination::Work => unpack(|tar| worker.command(&Exec::new(tar).run_as_agent(info)), &info.work, archive),
         Destination::ReadOnly(folder) => worker.put_read_only(info, folder, archive),
     }
 }

@@ -192,7 +192,7 @@ fn route_model_requests(
 /// Sends the workspace's HTTP requests through the gateway, except those for the worker's own services.
 fn set_proxy_variables(project: &mut ComposeProject) -> Result<()> {
     let mut local_hosts: Vec<String> = project.services().map(|service| service.name.to_owned()).collect();
-    local_hosts.extend(["localhost".into(), "127.0.0.1".into()]);
+    local_hosts.extend(["localhost", "127.0.0.1", "0.0.0.0"].map(String::from));
     for service in project.services().filter(|service| !project.has_added_service(service.name)) {
         local_hosts.extend(service.other_names());
     }

@@ -27,7 +27,7 @@ pub use gateway::{
 };
 pub use jinja::check_syntax;
 pub use mount::{Mount, MountKind};
-pub use phases::{AllowedHosts, HostsByPhase, PHASE_FILE, Phase};
+pub use phases::{AllowedHosts, HostsByPhase, NetworkPhase, PHASE_FILE};
 pub use placeholder::escape_dollars;
 pub use policy::PolicyRule;
 pub use project::{AGENT_KEY, BUILD_TIMEOUT_KEY, Capacity, ComposeProject, MAY_EXIT_KEY, SUPPLIES_FOLDER, WORKSPACE};

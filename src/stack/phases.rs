@@ -4,13 +4,13 @@
 
 use serde::{Deserialize, Serialize};
 
-/// The file in the gateway that names the present phase. While it is missing, that is [`Phase::Start`].
+/// The file in the gateway that names the present phase. While it is missing, that is [`NetworkPhase::Start`].
 pub const PHASE_FILE: &str = "/tmp/phase";
 
 /// A part of an attempt.
 #[derive(Clone, Copy, Debug, PartialEq, strum::Display)]
 #[strum(serialize_all = "lowercase")]
-pub enum Phase {
+pub enum NetworkPhase {
     /// While the worker starts.
     Start,
     Agent,
@@ -43,8 +43,8 @@ impl AllowedHosts {
 }
 
 impl HostsByPhase {
-    pub fn all(&self) -> [(Phase, &AllowedHosts); 3] {
-        [(Phase::Start, &self.start), (Phase::Agent, &self.agent), (Phase::Checks, &self.checks)]
+    pub fn all(&self) -> [(NetworkPhase, &AllowedHosts); 3] {
+        [(NetworkPhase::Start, &self.start), (NetworkPhase::Agent, &self.agent), (NetworkPhase::Checks, &self.checks)]
     }
 
     pub fn differ(&self) -> bool {

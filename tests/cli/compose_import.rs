@@ -2,6 +2,7 @@
 
 use crate::support::{Lab, Target, assert_contains, docker, fixture};
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 
 /// Prints what a service of `fixtures/compose/projects.txt` sees: its variables, its files and the names that it reaches.
 const LOOK: &str = r#"env | grep ^SEEN_ | sort
@@ -9,7 +10,7 @@ for path in $(find /seen /run/secrets 2>/dev/null | sort); do
   if [ -f "$path" ]; then echo "$path: $(cat "$path")"; else echo "$path"; fi
 done
 for folder in /seen/init /seen/site; do [ ! -d $folder ] || [ "$(id -u)" != 0 ] || { rmdir $folder/x 2>&1 | sed "s,.*: ,$folder: ,"; }; done
-for name in $0; do nc $name 1 2>&1 | grep -q refused && echo "reaches $name"; done; true"#;
+for name in $0; do timeout 2 nc $name 1 2>&1 | grep -q refused && echo "reaches $name"; done; true"#;
 
 const NAMES: &str = "db shop-db store linked legacy";
 
@@ -83,6 +84,20 @@ fn files_names_and_one_shot_services_are_carried_over() {
     lab.run("exec 2 --service db -- ls /seen/site/new").exits(1, &[]);
     assert!(!lab.run("down").ok().stderr.contains("seed"));
     lab.assert_nothing_left();
+}
+
+#[test]
+fn a_mount_inside_another_is_a_separate_copy_that_no_link_can_redirect() {
+    let lab = lab!(Docker);
+    let service = "{image: 'bench/busybox:local', command: sleep 600, init: true, volumes: ['./data:/outer', './data/inner:/inner']}";
+    lab.write("old/compose.yaml", &format!("services: {{workspace: {service}}}\n"));
+    lab.write("old/data/inner/key", "own\n");
+    fs::set_permissions(lab.root.join("old/data/inner/key"), fs::Permissions::from_mode(0o600)).unwrap();
+    let imported = lab.run("init --from old/compose.yaml --stack s").ok();
+    assert_contains(&imported.stdout, &["separate copies of s/_mounts/data/inner", "permissions of ./data/inner/key"]);
+    lab.write("templates/s/_mounts/data/inner.labctl-link", ".");
+    lab.run("up --stack s").ok();
+    assert_eq!(lab.sh(1, "cat /inner/key").ok().stdout, "own\n");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Tests assignments that are written as tasks of Harbor, another harness for agents.
 
-use crate::support::{Lab, Target, assert_contains, column, fixture, text};
+use crate::support::{Lab, Outside, Target, assert_contains, column, fixture, text};
 use serde_json::Value;
 use std::collections::BTreeMap;
 use std::fs;
@@ -150,6 +150,8 @@ fn an_agent_cannot_pass_or_escape_a_fail_by_changing_its_container() {
     let agents = [
         ("programs", format!("echo '{{\"reward\": 1}}' >/logs/verifier/reward.json; {replace_programs}")),
         ("link", "mkdir /tmp/v; echo '{\"reward\": 1}' >/tmp/v/reward.json; rm -r /logs/verifier; ln -s /tmp/v /logs/verifier".into()),
+        ("long-link", "cd /; rmdir /app; ln -s \"$(printf %0300d 0)\" /app".into()),
+        ("busy", "cd /logs/verifier; for i in 1 2; do (while :; do : >/logs/verifier/$RANDOM; done) 2>/dev/null & done".into()),
         ("no-user", "echo file >/tests; rm /etc/passwd; rmdir /app; ln -s /app /app".into()),
     ];
     let variants: serde_json::Map<_, _> =
@@ -159,7 +161,7 @@ fn an_agent_cannot_pass_or_escape_a_fail_by_changing_its_container() {
         &serde_json::json!({"assignment": "./task", "workers": 2, "repeat": 1, "variants": variants}).to_string(),
     );
     lab.run("run p").ok();
-    assert_eq!(column(&lab.results(), "verdict"), ["fail"; 3]);
+    assert_eq!(column(&lab.results(), "verdict"), ["fail"; 5]);
 }
 
 #[test]
@@ -201,6 +203,20 @@ fn tests_that_write_no_reward_fail_the_work_unless_they_write_none_for_the_solut
     lab.write("task/tests/test.sh", "exit 0\n");
     lab.run("run -a ./task").exits(1, &[]);
     assert_eq!(lab.results()[0]["cause"], "check-error");
+}
+
+#[test]
+fn a_solution_that_scores_under_one_excuses_no_work_even_if_the_tests_use_a_host() {
+    let lab = lab!(Docker);
+    let outside = Outside::start(&[]);
+    write_task(&lab, "task", "", "");
+    let fetch = format!("http_proxy=$HTTP_PROXY wget -q -O- {}:{}", outside.public_address, outside.port);
+    lab.write(
+        "task/tests/test.sh",
+        &format!("{fetch} && echo 0.$(ls /tmp/answer | wc -l)5 >/logs/verifier/reward.txt\n"),
+    );
+    lab.run(&format!("run -a ./task --agent none --allow '*:{}'", outside.port)).ok();
+    assert_eq!(lab.results()[0]["score"], 0.05);
 }
 
 #[test]
@@ -255,9 +271,15 @@ fn what_is_not_supported_is_refused_by_name() {
         (compose, "    privileged: true\n", "`services.api.privileged` is not allowed"),
         (compose, "    volumes: ['../../stacks:/host:ro']\n", "outside the task"),
         (compose, "    env_file: ../../stacks/neutral.yaml\n", "outside the task"),
+        (compose, "    env_file: link\n", "reads link, which may be outside the task"),
+        (compose, "include: [api/more.yaml]\n", "reads ../link, which may be outside the task"),
+        (compose, "    security_opt: ['systempaths=unconfined']\n", "`services.api.security_opt`"),
+        (compose, "    device_cgroup_rules: ['c 1:3 r']\n", "`services.api.device_cgroup_rules`"),
     ] {
         let lab = lab!(Docker);
         lab.copy_fixture("harbor/shop", "task");
+        std::os::unix::fs::symlink("../../stacks/neutral.yaml", lab.root.join("task/environment/link")).unwrap();
+        lab.write("task/environment/api/more.yaml", "services: {more: {image: none, env_file: ../link}}\n");
         lab.append(&format!("task/{file}"), more);
         lab.run("run -a ./task --dry-run").exits(2, &[message]);
     }

@@ -13,11 +13,17 @@ fn build_task_from(lab: &Lab, dockerfile: &str) {
 fn each_phase_has_its_own_hosts_and_the_model_is_closed_after_the_agent() {
     let lab = lab!(Docker);
     let outside = Outside::start(&[]);
-    let fetch = format!("wget -q -O /dev/null http://{}:{}/", outside.public_address, outside.port);
-    let ask = r#"wget -q -Y off -O /dev/null --header 'content-type: application/json' --header "authorization: Bearer $KEY" \
+    let fetch =
+        format!("http_proxy=$HTTP_PROXY wget -q -O /dev/null http://{}:{}/", outside.public_address, outside.port);
+    let ask = r#"wget -q -O /dev/null --header 'content-type: application/json' --header "authorization: Bearer $KEY" \
         --post-data '{"model": "m", "messages": []}' "$MODEL/chat/completions""#;
     let manifest = "network_mode = 'no-network'\n[verifier]\nnetwork_mode = 'public'";
-    write_task(&lab, "task", manifest, &format!("[[ -e /tmp/asked && ! -e /tmp/reached ]] && {fetch} && ! {ask}"));
+    write_task(
+        &lab,
+        "task",
+        manifest,
+        &format!("[[ -e /tmp/asked && ! -e /tmp/reached ]] && {fetch} && ! {{ {ask}; }}"),
+    );
     let command = serde_json::json!(format!("{ask} && touch /tmp/asked; {fetch} && touch /tmp/reached; true"));
     let provider = "{url: 'http://unused.invalid', url_variable: MODEL, keys: {KEY: 'authorization: Bearer KEY'}}";
     lab.write("agents/asks.yaml", &format!("command: {command}\nprovider: {provider}\n"));

@@ -110,10 +110,10 @@ fn proxy_variables_that_the_template_or_the_gateway_sets_are_kept() {
     let expected = [
         "HTTPS_PROXY=http://gateway:3128",
         "HTTP_PROXY=http://gateway:3128",
-        "NO_PROXY=db,workspace,gateway,localhost,127.0.0.1",
+        "NO_PROXY=db,workspace,gateway,localhost,127.0.0.1,0.0.0.0",
         "http_proxy=http://gateway:3128",
         "https_proxy=http://gateway:3128",
-        "no_proxy=db,workspace,gateway,localhost,127.0.0.1",
+        "no_proxy=db,workspace,gateway,localhost,127.0.0.1,0.0.0.0",
     ];
     assert_eq!(proxy_variables(worker, "workspace"), expected);
     let number = text(&worker["number"]).parse().unwrap();

@@ -27,6 +27,8 @@ pub struct FoundJunit {
     pub report: Option<TestReport>,
     /// The text around the documents.
     pub other_text: String,
+    /// The text of the documents themselves.
+    pub documents: String,
 }
 
 /// A `testsuite` or `testsuites` element that is open.
@@ -50,14 +52,17 @@ struct DocumentReader {
 }
 
 pub fn read(text: &str, start: Start) -> FoundJunit {
-    let mut found = FoundJunit { report: None, other_text: String::new() };
+    let mut found = FoundJunit { report: None, other_text: String::new(), documents: String::new() };
     let mut documents = DocumentReader::default();
     let mut rest = text;
     while let Some(offset) = find_document(rest, start) {
         found.other_text += &rest[..offset];
         let report = found.report.get_or_insert(TestReport { has_plan: true, ..TestReport::default() });
         match documents.read_document(&rest[offset..]) {
-            Ok(length) => rest = rest.get(offset + length..).unwrap_or_default(),
+            Ok(length) => {
+                found.documents += rest.get(offset..offset + length).unwrap_or_default();
+                rest = rest.get(offset + length..).unwrap_or_default();
+            }
             Err(problem) => {
                 report.fault = Some(format!("the checks' JUnit XML {problem}"));
                 rest = "";

@@ -10,6 +10,7 @@ mod tap;
 mod tap_line;
 
 use crate::lab::CheckFormat;
+use crate::model::Criterion;
 use crate::outcome::TestReport;
 
 const MAX_EVIDENCE_BYTES: usize = 8 << 10;
@@ -63,10 +64,18 @@ fn read_any_format(stdout: &str, output: CheckOutput) -> ReadOutput {
     // Tools that write a file often print TAP too. The file's results then stand for both, unless TAP has worse.
     let repeats_file = from_file.as_ref().zip(tap.report.as_ref()).is_some_and(|(file, tap)| is_repeat(tap, file));
     let report = merge([from_file, printed_junit.report, if repeats_file { None } else { tap.report }]);
-    // Beside a report, stderr is a log, which may well show a tool that was meant to fail.
-    let log = if report.is_none() { console::strip_ansi_codes(output.stderr) } else { "".into() };
-    let reported_failure = summary::find_failure(tap.other_lines.into_iter().chain(log.lines()));
+    // Beside a whole report, stderr is a log, which may well show a tool that was meant to fail.
+    let is_whole = report.as_ref().is_some_and(|report| report.has_plan);
+    let log = if is_whole { "".into() } else { console::strip_ansi_codes(output.stderr) };
+    // The work can print the start and the end of a document around what the checks print.
+    let inside_xml = printed_junit.documents.lines();
+    let reported_failure = summary::find_failure(tap.other_lines.into_iter().chain(log.lines()).chain(inside_xml))
+        .or_else(|| tap::read(&printed_junit.documents).report.and_then(first_failure));
     ReadOutput { report, reported_failure }
+}
+
+fn first_failure(report: TestReport) -> Option<String> {
+    report.criteria.into_iter().find(Criterion::has_failed).map(|criterion| format!("not ok - {}", criterion.name))
 }
 
 /// Whether `report` is whole, and has the same numbers of results and of failures as `other`.

@@ -158,3 +158,17 @@ fn a_report_that_is_missing_or_not_whole_gives_no_verdict() {
         assert!(grade.reason.as_ref().unwrap().contains(reason), "{:?}", grade.reason);
     }
 }
+
+#[test]
+fn nothing_that_the_work_prints_hides_a_reported_failure() {
+    let case = r#"<testsuite><testcase name="a"><system-out>"#;
+    let end = "</system-out></testcase></testsuite>";
+    for (stdout, stderr) in [
+        ("ok connected\n".to_owned(), "FAILED (failures=1)\n"),
+        (format!("{case}\n1..1\nnot ok 1 - b\n{end}\n"), ""),
+        (format!("{case}\n1 failed in 0.1s\n{end}\n"), ""),
+    ] {
+        let output = CheckOutput { stdout: &stdout, stderr, ..CheckOutput::default() };
+        assert_eq!(grade_as(CheckFormat::Auto, output, 0).verdict, Verdict::Fail, "{stdout}");
+    }
+}

@@ -3,9 +3,10 @@
 use super::enter_phase;
 use crate::attempt::workspace::Workspace;
 use crate::diagnostic::Result;
+use crate::lab::harbor::UNSET_PROXY_FOR_BUSYBOX;
 use crate::model::Span;
 use crate::runtime::Exec;
-use crate::stack::Phase;
+use crate::stack::NetworkPhase;
 
 const END_AGENT: &str = include_str!("end_agent.sh");
 const END_TIMEOUT: Span = Span::seconds(30);
@@ -20,14 +21,15 @@ exec bash -c 'exec > >(cat; exec cat >/dev/null) 2>&1; exec sh -c "$0" <"$LABCTL
 
 /// The command for the agent's `script`.
 pub fn command(script: &str) -> Exec {
-    Exec { on_stdin_closed: Some(END_AGENT), ..Exec::new(["sh", "-c", START_AGENT, script]) }
+    let start = format!("{UNSET_PROXY_FOR_BUSYBOX}\n{START_AGENT}");
+    Exec { on_stdin_closed: Some(END_AGENT), ..Exec::new(["sh", "-c", &start, script]) }
 }
 
 /// Ends the agent's own process, if that still runs, and closes the way to the model for everything else.
 pub fn end(workspace: &Workspace) -> Result<()> {
     // Only a process of the same user may look at the agent's. A workspace that cannot run the script has stopped, or
     // has been broken by the agent, and the tests will show that.
-    let exec = Exec { folder: Some("/".into()), ..Exec::shell(END_AGENT).as_agent(workspace.info) };
+    let exec = Exec { folder: Some("/".into()), ..Exec::shell(END_AGENT).run_as_agent(workspace.info) };
     let _ = workspace.handle.command(&exec)?.timeout(END_TIMEOUT).capture();
-    enter_phase(workspace, Phase::Checks)
+    enter_phase(workspace, NetworkPhase::Checks)
 }

@@ -3,13 +3,12 @@
 //! Artifacts are the files that the task names, anywhere in any service. They are saved with the work, in a folder of
 //! their own that has each at its whole path.
 
-use super::task_command;
 use crate::attempt::workspace::Workspace;
 use crate::diagnostic::{ErrorContext, Result};
 use crate::files::{self, Archive, SaveLimits, SaveSummary, Saver};
-use crate::lab::harbor::{ARTIFACTS_FOLDER, Artifact, HarborTrial, Hook};
+use crate::lab::harbor::{ARTIFACTS_FOLDER, Artifact, HarborTrial};
 use crate::model::Size;
-use crate::runtime::Exec;
+use crate::runtime::{Exec, GAVE_UP_REASON};
 use crate::stack::WORKSPACE;
 use globset::{Glob, GlobSet};
 use std::fs;
@@ -22,31 +21,6 @@ pub const SAVED_FOLDER: &str = ".labctl-artifacts";
 /// The caps on the artifacts. They are above those on a work folder, since separate tests see nothing else.
 const MAX_FILE: Size = Size::mebibytes(2048);
 const MAX_TOTAL: Size = Size::mebibytes(4096);
-
-/// Runs the task's hooks after its agent has ended. Returns a warning for each that has failed, which Harbor allows.
-///
-/// For separate tests the workspace is stopped before the hooks of other services run, so that it cannot disturb them.
-pub fn run_hooks(workspace: &Workspace, trial: &HarborTrial) -> Result<Vec<String>> {
-    let (own, others): (Vec<&Hook>, Vec<&Hook>) = trial.hooks.iter().partition(|hook| hook.service == WORKSPACE);
-    let mut warnings: Vec<String> = own.into_iter().filter_map(|hook| run_hook(workspace, hook)).collect();
-    if trial.tests_stack.is_some() {
-        workspace.handle.stop_workspace()?;
-    }
-    warnings.extend(others.into_iter().filter_map(|hook| run_hook(workspace, hook)));
-    Ok(warnings)
-}
-
-fn run_hook(workspace: &Workspace, hook: &Hook) -> Option<String> {
-    let exec = if hook.service == WORKSPACE {
-        task_command(workspace, &hook.command, hook.user.as_ref())
-    } else {
-        Exec { service: hook.service.clone(), user: hook.user.clone(), ..Exec::shell(&hook.command) }
-    };
-    let finished = workspace.handle.command(&exec).and_then(|command| command.timeout(hook.timeout).capture());
-    let required =
-        finished.and_then(|finished| finished.required_to(format!("run the task's hook `{}`", hook.command)));
-    required.err().map(|error| error.summary())
-}
 
 /// Saves the work folder, and then the artifacts. It neither stops the workspace nor deletes from it.
 pub fn save_work(workspace: &Workspace, trial: &HarborTrial, saver: &mut Saver) -> Result<()> {
@@ -102,9 +76,16 @@ impl SaveSource<'_> {
             gave_up_at = saver.add_archive_below(tar, folder, &is_wanted)?;
             Ok(())
         };
-        let copied = self.workspace.handle.copy_out(self.service, self.path, &mut read)?;
+        let copied = match self.workspace.handle.copy_out(self.service, self.path, &mut read) {
+            // The agent can cause this, as with a link to an impossible name. Its work must still be graded.
+            Err(error) if error.is_refusal() => {
+                saver.omit(Path::new(self.path), &error.summary());
+                return Ok(());
+            }
+            copied => copied?,
+        };
         if let Some(name) = gave_up_at {
-            saver.omit(&name, "too much was over the size limits, so neither this nor anything after it was saved");
+            saver.omit(&name, GAVE_UP_REASON);
         }
         let is_running = self.service != WORKSPACE || self.trial.tests_stack.is_none();
         match copied {
@@ -129,20 +110,37 @@ pub fn put(workspace: &Workspace, trial: &HarborTrial, work: &Path) -> Result<()
         let parent = target.parent().unwrap_or(&target).to_string_lossy();
         // A folder takes the place of the image's. Either way the tests may write beside what they get.
         let (script, folder) = if saved.is_dir() {
-            (r#"mkdir -p "$0" && rm -rf "$0"/* "$0"/.[!.]* "$0"/..?* && chmod 777 "$0""#, target.to_string_lossy())
+            (r#"mkdir -p "$0" && rm -rf "$0"/* "$0"/.[!.]* "$0"/..?*"#, target.to_string_lossy())
         } else {
             (r#"mkdir -p "$0" && { [ "$0" = / ] || chmod a+rwx "$0"; }"#, parent)
         };
-        let make_room = Exec::new(["sh", "-c", script, &folder]).as_root();
+        let make_room = Exec::new(["sh", "-c", script, &folder]).run_as_root();
         workspace
             .command(&make_room)?
             .capture()?
             .required_to(format!("make room for the artifact {}", target.display()))?;
 
-        // A link that leads out of the artifact could show the tests their own expected results.
-        let stays_inside = |name: &Path| saved.join(name).canonicalize().is_ok_and(|real| real.starts_with(&saved));
-        let name = if saved.is_dir() { Path::new("") } else { Path::new(target.file_name().unwrap_or_default()) };
-        workspace.handle.copy_in(&folder, Archive::build(|builder| builder.add_saved(name, &saved, stays_inside))?)?;
+        let is_wanted = |name: &Path| {
+            let link = saved.join(name).read_link();
+            link.map_or(true, |leads_to| is_harmless_link(&target.join(name), &leads_to, &target))
+        };
+        // It is unpacked from the root, since the engine refuses a link that leads out of where it unpacks.
+        let archive = Archive::build(|builder| {
+            builder.add_saved(&artifact.path, &saved, is_wanted)?;
+            builder.folder_mode = 0o777;
+            if saved.is_dir() { builder.add_folder(&artifact.path) } else { Ok(()) }
+        })?;
+        workspace.handle.copy_in("/", archive)?;
     }
     Ok(())
+}
+
+/// Whether the link at `path` stays inside `artifact`, or leads to the image's programs as one in a Python environment
+/// does. Any other could show the tests their own expected results. A saved link is relative, with `..` only at its start.
+fn is_harmless_link(path: &Path, leads_to: &Path, artifact: &Path) -> bool {
+    let climbs = leads_to.iter().filter(|part| *part == "..").count();
+    let rest: PathBuf = leads_to.iter().filter(|part| *part != ".." && *part != ".").collect();
+    let Some(start) = path.ancestors().nth(climbs + 1) else { return false };
+    let end = start.join(rest);
+    end.starts_with(artifact) || ["/usr", "/bin", "/lib"].iter().any(|folder| end.starts_with(folder))
 }

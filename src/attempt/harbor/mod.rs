@@ -6,24 +6,27 @@
 
 pub mod agent;
 pub mod artifacts;
+pub mod hooks;
 pub mod start;
 pub mod verifier;
 
 use super::workspace::Workspace;
 use crate::diagnostic::Result;
+use crate::lab::harbor::UNSET_PROXY_FOR_BUSYBOX;
 use crate::runtime::{Exec, ServiceStatus};
-use crate::stack::{GATEWAY, PHASE_FILE, Phase};
+use crate::stack::{GATEWAY, NetworkPhase, PHASE_FILE};
 
 /// Runs `$0` with bash, as Harbor runs a task's commands, or with `sh` in an image that has no bash.
 const RUN_WITH_BASH: &str = r#"command -v bash >/dev/null && exec bash -c "$0"; exec sh -c "$0""#;
 
 /// One of the task's own commands, to run in the workspace as `user`, in the folder in which the agent starts.
 fn task_command(workspace: &Workspace, script: &str, user: Option<&String>) -> Exec {
-    Exec { user: user.cloned(), ..Exec::new(["sh", "-c", RUN_WITH_BASH, script]).as_agent(workspace.info) }
+    let start = format!("{UNSET_PROXY_FOR_BUSYBOX}\n{RUN_WITH_BASH}");
+    Exec { user: user.cloned(), ..Exec::new(["sh", "-c", &start, script]).run_as_agent(workspace.info) }
 }
 
 /// Tells the worker's gateway, if it has one that is running, which phase has begun.
-pub fn enter_phase(workspace: &Workspace, phase: Phase) -> Result<()> {
+pub fn enter_phase(workspace: &Workspace, phase: NetworkPhase) -> Result<()> {
     if !workspace.info.limits.contains_key(GATEWAY) {
         return Ok(());
     }

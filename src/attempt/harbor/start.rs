@@ -8,7 +8,7 @@ use crate::lab::harbor::{HarborTrial, Healthcheck};
 use crate::lab::{Assignment, Setup};
 use crate::model::AwakeInstant;
 use crate::runtime::Exec;
-use crate::stack::Phase;
+use crate::stack::NetworkPhase;
 use std::path::Path;
 
 /// Gives a new worker its log folders, its work folder and the task's starting files, and waits for its health check.
@@ -23,18 +23,19 @@ pub fn prepare(workspace: &Workspace, setup: &Setup, assignment: &Assignment, tr
 
     let is_for_tests = setup.is_on_checks_stack();
     let starter = assignment.starter();
-    if !starter.is_empty() && !(is_for_tests && trial.has_tests_in_image) {
+    let has_own_image = is_for_tests && trial.has_tests_in_image;
+    if !starter.is_empty() && !has_own_image {
         workspace.handle.copy_in(folder, Archive::of(&starter)?)?;
     }
     if let Some(healthcheck) = trial.healthcheck.as_ref().filter(|_| !is_for_tests) {
         await_health(workspace, healthcheck)?;
     }
-    enter_phase(workspace, Phase::Agent)
+    enter_phase(workspace, NetworkPhase::Agent)
 }
 
 /// Creates a folder of the workspace as root, unless it exists.
 pub fn create_folder(workspace: &Workspace, folder: &str) -> Result<()> {
-    let mkdir = Exec::new(["mkdir", "-p", folder]).as_root();
+    let mkdir = Exec::new(["mkdir", "-p", folder]).run_as_root();
     workspace.command(&mkdir)?.capture()?.required_to(format!("create {folder} in the workspace"))?;
     Ok(())
 }

@@ -3,15 +3,15 @@
 use super::enter_phase;
 use super::start::pack_with_script;
 use crate::attempt::check_output::truncate_evidence;
-use crate::attempt::check_program::{CheckRecord, command_end};
+use crate::attempt::check_record::{CheckRecord, command_end};
 use crate::attempt::workspace::Workspace;
 use crate::diagnostic::{ErrorContext, Result, last_lines};
-use crate::files::Archive;
+use crate::files::{Archive, path_of_entry};
 use crate::lab::Assignment;
 use crate::lab::harbor::HarborTrial;
 use crate::outcome::{CommandEnd, RewardFile, read_reward};
 use crate::runtime::Exec;
-use crate::stack::{Phase, WORKSPACE};
+use crate::stack::{NetworkPhase, WORKSPACE};
 use std::io::{self, Read};
 use std::path::Path;
 
@@ -23,7 +23,7 @@ const MAX_OUTPUT_BYTES: usize = 4 << 20;
 
 /// Makes `exec` run as the tests do: as their user, in the folder in which the agent starts.
 pub fn as_tests(exec: Exec, workspace: &Workspace, trial: &HarborTrial) -> Exec {
-    Exec { user: trial.tests_user.clone(), ..exec.as_agent(workspace.info) }
+    Exec { user: trial.tests_user.clone(), ..exec.run_as_agent(workspace.info) }
 }
 
 /// Copies the tests in, empties the reward's folder, runs `exec`, which starts the tests, and reads the reward.
@@ -34,9 +34,9 @@ pub fn run(
     trial: &HarborTrial,
     exec: Exec,
 ) -> Result<()> {
-    enter_phase(workspace, Phase::Checks)?;
+    enter_phase(workspace, NetworkPhase::Checks)?;
     if trial.has_tests_in_image {
-        workspace.command(&Exec::new(["chmod", "+x", "/tests/test.sh"]).as_root())?.capture()?;
+        workspace.command(&Exec::new(["chmod", "+x", "/tests/test.sh"]).run_as_root())?.capture()?;
     } else {
         workspace.handle.copy_in("/", pack_with_script("tests", &assignment.checks().folder("tests"), "test.sh")?)?;
     }
@@ -69,15 +69,15 @@ pub fn remove_tests(workspace: &Workspace, assignment: &Assignment, trial: &Harb
     if trial.tests_stack.is_none() {
         // The image may have files of its own in that folder, so only the copied ones go, with Python's caches of them.
         let tests = assignment.checks().folder("tests");
-        let names: Vec<&str> = tests.iter().map(|(name, _)| name).collect();
+        let names: Vec<&str> = tests.iter().map(|(name, _)| path_of_entry(name)).collect();
         let script =
             r#"cd /tests || exit 0; while read -r name; do rm -rf "./$name" "$(dirname "./$name")/__pycache__"; done"#;
         let remove =
-            workspace.handle.command(&Exec::shell(script).as_root())?.input_text(&(names.join("\n") + "\n"))?;
+            workspace.handle.command(&Exec::shell(script).run_as_root())?.input_text(&(names.join("\n") + "\n"))?;
         remove.capture()?.required_to("take the tests out of the workspace")?;
         empty_log_folder(workspace)?;
     }
-    enter_phase(workspace, Phase::Agent)
+    enter_phase(workspace, NetworkPhase::Agent)
 }
 
 fn empty_log_folder(workspace: &Workspace) -> Result<()> {
@@ -90,16 +90,16 @@ fn empty_log_folder(workspace: &Workspace) -> Result<()> {
 
 /// The reward's file, which is also saved with the checks' output. As in Harbor, the JSON one comes first.
 fn fetch_reward(record: &mut CheckRecord, workspace: &Workspace) -> Result<RewardFile> {
-    let kinds: [(_, fn(String) -> RewardFile); 2] =
-        [("reward.json", RewardFile::Json), ("reward.txt", RewardFile::Text)];
-    for (name, as_reward) in kinds {
-        if let Some(bytes) = read_log_file(workspace, name, MAX_REWARD_BYTES)? {
-            let text = workspace.secrets.redact(&String::from_utf8_lossy(&bytes));
-            record.outputs.push((name, text.clone()));
-            return Ok(as_reward(text));
-        }
+    let mut fetch = |name: &'static str| -> Result<Option<String>> {
+        let Some(bytes) = read_log_file(workspace, name, MAX_REWARD_BYTES)? else { return Ok(None) };
+        let text = workspace.secrets.redact(&String::from_utf8_lossy(&bytes));
+        record.outputs.push((name, text.clone()));
+        Ok(Some(text))
+    };
+    if let Some(text) = fetch("reward.json")? {
+        return Ok(RewardFile::Json(text));
     }
-    Ok(RewardFile::Missing)
+    Ok(fetch("reward.txt")?.map_or(RewardFile::Missing, RewardFile::Text))
 }
 
 /// The first `limit` bytes of a file in the tests' log folder. Anything there that is not a plain file is read as empty.

@@ -13,6 +13,13 @@ const OPERATORS_LIMITS: ListingLimits = ListingLimits { files: 20_000, size: Siz
 const SYSTEM_FOLDERS: [&str; 10] =
     ["/dev", "/etc", "/lib", "/proc", "/run", "/sys", "/usr/lib", "/usr/share", "/var/lib", "/var/log"];
 
+/// The folders for the copies of what is mounted from inside the project's folder, and from outside it.
+const INSIDE_COPIES: &str = "_mounts";
+const OUTSIDE_COPIES: &str = "_outside";
+
+/// The most files that one message names.
+const MAX_NAMED_FILES: usize = 5;
+
 /// Whose Compose files they are, which decides what they may take from this machine.
 #[derive(Clone, Copy)]
 pub enum Origin<'a> {
@@ -50,15 +57,16 @@ impl HostFiles<'_> {
         let is_private =
             in_home.is_some_and(|rest| rest.as_os_str().is_empty() || rest.to_string_lossy().starts_with('.'));
         let is_system = path == Path::new("/tmp") || SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder));
-        !path.starts_with(self.project_folder) && (is_private || is_system)
+        let is_projects = path.starts_with(self.project_folder) || matches!(self.origin, Origin::Task { .. });
+        !is_projects && (is_private || is_system)
     }
 
     /// Copies something that is mounted, and returns its name below `templates/`. The copies keep their places relative
-    /// to each other, so mounts that overlapped still do.
+    /// to each other.
     pub fn copy_mounted(&mut self, path: &Path) -> Result<String> {
         let (folder, rest) = match path.strip_prefix(self.project_folder) {
-            Ok(relative) => ("_mounts", relative),
-            Err(_) => ("_outside", path),
+            Ok(relative) => (INSIDE_COPIES, relative),
+            Err(_) => (OUTSIDE_COPIES, path),
         };
         let parts = rest.components().filter(|part| matches!(part, Component::Normal(_)));
         let name = Path::new(self.destination).join(folder).join(parts.collect::<PathBuf>());
@@ -104,6 +112,29 @@ impl HostFiles<'_> {
         self.files.insert_all(name, &files);
         self.left_out.extend(skipped);
         Ok(())
+    }
+
+    /// Names the mounted files whose copies get other permissions, in a way that a service may notice.
+    pub fn describe_changed_modes(&self) -> Option<String> {
+        let mounted =
+            [INSIDE_COPIES, OUTSIDE_COPIES].map(|name| self.files.folder(&format!("{}/{name}", self.destination)));
+        let mut changed = Vec::new();
+        for (_, source) in mounted.iter().flat_map(FileSet::iter) {
+            let FileSource::Exact { path, executable } = source else { continue };
+            let mode = path.metadata().map_or(0o644, |file| file.permissions().mode());
+            // A script among the lab's own templates is always made executable.
+            let becomes_executable = matches!(self.origin, Origin::Operator { .. })
+                && !executable
+                && FileSource::Disk { path: path.clone(), executable: false }.is_executable();
+            if mode & 0o044 == 0 || mode & 0o002 != 0 || becomes_executable {
+                changed.push(self.display(path));
+            }
+        }
+        let more = if changed.len() > MAX_NAMED_FILES { " and more" } else { "" };
+        changed.truncate(MAX_NAMED_FILES);
+        let names = changed.join(", ");
+        (!changed.is_empty())
+            .then(|| format!("changed the permissions of {names}{more}: a copy has 644, or 755 if it is a program"))
     }
 
     /// Fails if a task names something outside its own folder.

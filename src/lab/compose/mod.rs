@@ -5,6 +5,7 @@
 //! that `docker compose config` prints, in whose strings a dollar sign is `$$`.
 
 mod adapter;
+mod carry_over;
 mod host_files;
 mod mounts;
 mod names;
@@ -14,9 +15,13 @@ mod without_compose;
 pub use adapter::Adapter;
 pub use host_files::Origin;
 pub use names::add_alias;
-pub use source::{ComposeSource, Variables};
+pub use source::ComposeSource;
 
 use serde_json::Value;
+use std::collections::BTreeMap;
+
+/// Values for Compose's variables, by name.
+pub type Variables = BTreeMap<String, String>;
 
 /// Removes `key` from a mapping, keeping the order of the other keys, and returns its value.
 pub fn remove_key(mapping: &mut Value, key: &str) -> Option<Value> {

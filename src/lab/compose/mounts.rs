@@ -3,7 +3,7 @@
 use super::host_files::Origin;
 use super::{Adapter, push_to, remove_key};
 use crate::diagnostic::{Error, Result};
-use crate::stack::{ComposeService, escape_dollars, literal, policy};
+use crate::stack::{ComposeService, MountKind, escape_dollars, literal, policy};
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
 
@@ -61,6 +61,27 @@ fn replace_host_mount(adapter: &mut Adapter, service: &str, entry: &Value) -> Re
     adapter.document["volumes"][&volume] = json!({});
     adapter.report(format!("replaced {mount} by an empty volume, since {problem}"));
     Ok(Some(json!({"type": "volume", "source": volume, "target": target})))
+}
+
+/// Names each copied mount that lies inside another, where either is writable. They no longer share their files.
+pub fn report_nested_mounts(adapter: &mut Adapter) {
+    let mut copies = Vec::new();
+    for mount in adapter.snapshot().services().flat_map(|service| service.mounts()) {
+        if let MountKind::Copy(path) = mount.kind {
+            copies.push((PathBuf::from(path), mount.read_only));
+        }
+    }
+    for (outer, is_outer_read_only) in &copies {
+        for (inner, is_inner_read_only) in &copies {
+            if inner != outer && inner.starts_with(outer) && !(*is_outer_read_only && *is_inner_read_only) {
+                adapter.report(format!(
+                    "made separate copies of {} and {}, so what a service writes to one does not show in the other",
+                    inner.display(),
+                    outer.display()
+                ));
+            }
+        }
+    }
 }
 
 fn copy_mount(name: &str, target: &Value, read_only: bool) -> Value {

@@ -1,13 +1,12 @@
 //! Reads a set of Compose files with Compose's own parser, which merges them and fills in their variables.
 
-use super::without_compose;
+use super::{Variables, without_compose};
 use crate::diagnostic::{Error, ErrorContext, Result};
 use crate::files::FileSource;
 use crate::process::{Command, Finished};
 use crate::yaml;
 use regex::Regex;
 use serde_json::{Value, json};
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, OnceLock};
 
@@ -22,9 +21,6 @@ const INHERITED_VARIABLES: [&str; 3] = ["PATH", "HOME", "DOCKER_CONFIG"];
 /// Matches `$$`, so that it is passed over, or the start of a variable with its name.
 static VARIABLE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\$\$|\$(\{?)([A-Za-z_][A-Za-z0-9_]*)").expect("the pattern is valid"));
-
-/// Values for Compose's variables, by name.
-pub type Variables = BTreeMap<String, String>;
 
 /// The Compose files of one project.
 pub struct ComposeSource {
@@ -84,7 +80,7 @@ impl ComposeSource {
     /// The whole project, given `variables` and those in the folder's `.env`. Also returns Compose's warnings.
     pub fn resolve(&self, variables: &Variables) -> Result<(Value, Vec<String>)> {
         if !Self::has_compose() {
-            return Ok((without_compose::resolve(self, variables)?, Vec::new()));
+            return Ok((without_compose::resolve(&self.folder, &self.files, &self.text, variables)?, Vec::new()));
         }
         let finished = self.run_compose(variables, &["config", "--format", "json"])?;
         let warnings = warnings_in(&finished.stderr);
@@ -139,12 +135,11 @@ impl ComposeSource {
 
     fn run_compose(&self, variables: &Variables, arguments: &[&str]) -> Result<Finished> {
         let mut command = compose(&self.folder);
-        // These names would change which programs are run on this machine.
-        let is_reserved = |name: &str| {
-            INHERITED_VARIABLES.contains(&name) || name.starts_with("LD_") || name.starts_with("DOCKER_CLI")
-        };
-        for (name, value) in variables.iter().filter(|(name, _)| !is_reserved(name)) {
-            command = command.env(name, value);
+        // A task may choose the variables. In Compose's own environment they could change what it runs or reads.
+        let variables_file = tempfile::NamedTempFile::new().doing("create a temporary file")?;
+        std::fs::write(&variables_file, env_file_text(variables)).doing("write a temporary file")?;
+        for file in [&self.folder.join(".env"), variables_file.path()].into_iter().filter(|file| file.is_file()) {
+            command = command.arg("--env-file").arg(file);
         }
         for file in &self.files {
             command = command.arg("--file").arg(file);
@@ -162,6 +157,18 @@ fn compose(folder: &Path) -> Command {
         }
     }
     command.args(["compose", "--ansi", "never", "--project-directory"]).arg(folder)
+}
+
+/// The variables in the form of a `.env`. One whose name no Compose file could use is left out.
+fn env_file_text(variables: &Variables) -> String {
+    let mut text = String::new();
+    for (name, value) in variables {
+        if !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+            let escaped = value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n").replace('$', "$$");
+            text += &format!("{name}=\"{escaped}\"\n");
+        }
+    }
+    text
 }
 
 /// The messages of the lines such as `time="..." level=warning msg="..."`, each once.

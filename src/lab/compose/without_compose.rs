@@ -2,20 +2,21 @@
 //!
 //! It handles only what needs no further file. Anything else is an error that asks for Compose.
 
-use super::{ComposeSource, Variables, for_each_string, remove_key, services_mut};
+use super::{Variables, for_each_string, remove_key, services_mut};
 use crate::diagnostic::{Error, Result};
 use crate::stack::interpolation::{Piece, pieces};
 use crate::stack::{ComposeService, escape_dollars, literal};
 use crate::yaml;
 use serde_json::{Map, Value, json};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-pub fn resolve(source: &ComposeSource, variables: &Variables) -> Result<Value> {
-    if source.files.len() > 1 || source.folder.join(".env").is_file() {
+/// `text` is that of `files`, which are in `folder`.
+pub fn resolve(folder: &Path, files: &[PathBuf], text: &str, variables: &Variables) -> Result<Value> {
+    if files.len() > 1 || folder.join(".env").is_file() {
         return Err(needs_compose("an override file or a .env"));
     }
-    let name = source.files[0].display().to_string();
-    let mut document = Value::Object(yaml::read_file::<Map<String, Value>>(&name, &source.text)?);
+    let name = files[0].display().to_string();
+    let mut document = Value::Object(yaml::read_file::<Map<String, Value>>(&name, text)?);
     if !document["services"].as_object().is_some_and(|services| services.values().all(Value::is_object)) {
         return Err(Error::bad_input(format!("{name} is not a Compose file")).hint("its `services` must be mappings"));
     }
@@ -32,7 +33,7 @@ pub fn resolve(source: &ComposeSource, variables: &Variables) -> Result<Value> {
         services.retain(|_, keys| keys.get("profiles").is_none());
     }
     for (_, keys) in services_mut(&mut document) {
-        to_long_forms(keys, &source.folder)?;
+        to_long_forms(keys, folder)?;
     }
     Ok(document)
 }

@@ -1,9 +1,10 @@
 //! Reads a Harbor task's own Compose file, laid over Harbor's definition of the agent's service as Harbor does it.
 
+use super::confinement;
 use super::manifest::{Environment, MAIN};
 use super::variables::TaskVariables;
 use crate::diagnostic::{Error, ErrorContext, Result};
-use crate::lab::compose::{ComposeSource, Variables, for_each_string, services_mut};
+use crate::lab::compose::{ComposeSource, Variables, services_mut};
 use crate::stack::literal;
 use crate::yaml;
 use serde_json::{Value, json};
@@ -21,9 +22,10 @@ pub fn find(folder: &Path) -> Option<PathBuf> {
     ["docker-compose.yaml", "docker-compose.yml"].into_iter().map(|name| folder.join(name)).find(|path| path.is_file())
 }
 
-/// Resolves `file` over `base`. `task_env` is the manifest's `env`, whose entries are variables of the file too. What
-/// the operator should know is added to `warnings`.
+/// Resolves `file`, of the task in `root`, over `base`. `task_env` is the manifest's `env`, whose entries are variables of
+/// the file too. What the operator should know is added to `warnings`.
 pub fn resolve(
+    root: &Path,
     file: &Path,
     base: &Value,
     environment: &Environment,
@@ -37,9 +39,9 @@ pub fn resolve(
         );
     }
     let folder = file.parent().unwrap_or(file);
+    confinement::check_files(root, file)?;
     let mut source = ComposeSource::of_files(folder, vec![file.into()])?;
     let written = yaml::parse(&source.text).unwrap_or_default();
-    check_files_are_the_tasks(&written)?;
 
     let mut given = Variables::new();
     let mentioned = source.variable_uses().into_iter().map(|found| found.name.to_owned()).chain(bare_names(&written));
@@ -55,6 +57,7 @@ pub fn resolve(
     let (mut document, compose_warnings) = source.resolve(&given)?;
     warnings.extend(compose_warnings.iter().map(|text| format!("makes Compose warn: {text} Give a value with --set")));
     for (name, keys) in services_mut(&mut document) {
+        confinement::check_keys(name, keys)?;
         replace_log_mounts(name, keys)?;
         // Compose would take the value of a bare name from labctl's own environment.
         if let Some(Value::Object(entries)) = keys.get_mut("environment") {
@@ -85,25 +88,6 @@ fn bare_names(written: &Value) -> Vec<String> {
     let services = written["services"].as_object().into_iter().flat_map(|services| services.values());
     let pairs = services.flat_map(|keys| crate::stack::ComposeService::pairs(&keys["environment"]));
     pairs.filter(|(_, value)| value.is_none()).map(|(name, _)| name).collect()
-}
-
-/// Fails if the file has Compose read another that may be outside the task. Compose would put its contents in the project.
-fn check_files_are_the_tasks(written: &Value) -> Result<()> {
-    let services = written["services"].as_object().into_iter().flat_map(|services| services.values());
-    let references = services.flat_map(|keys| [&keys["env_file"], &keys["label_file"], &keys["extends"]["file"]]);
-    let mut outside = None;
-    for reference in references.chain([&written["include"]]) {
-        for_each_string(&mut reference.clone(), &mut |path| {
-            let relative = path.trim_start_matches("${CONTEXT_DIR}/");
-            // One step up is the task's own folder.
-            if relative.starts_with(['/', '~']) || relative.contains('$') || relative.matches("..").count() > 1 {
-                outside = Some(path.clone());
-            }
-        });
-    }
-    outside.map_or(Ok(()), |path| {
-        Err(Error::bad_input(format!("its Compose file reads {path}, which may be outside the task")))
-    })
 }
 
 /// Replaces a service's mounts of Harbor's log folders by the volumes that hold those in a worker.

@@ -25,8 +25,8 @@ type OtherKeys = BTreeMap<String, Value>;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Manifest {
-    pub agent: Agent,
+pub struct TaskManifest {
+    pub agent: AgentSection,
     pub verifier: Verifier,
     pub environment: Environment,
     pub solution: Solution,
@@ -38,7 +38,7 @@ pub struct Manifest {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Agent {
+pub struct AgentSection {
     pub timeout_sec: Option<Span>,
     pub user: Option<Value>,
     pub network_mode: Option<NetworkMode>,
@@ -145,7 +145,7 @@ pub struct CollectEntry {
     pub user: Option<Value>,
 }
 
-impl Manifest {
+impl TaskManifest {
     /// Parses the manifest, and fails if it asks for something that labctl cannot give.
     pub fn parse(text: &str) -> Result<Self> {
         let manifest: Self = toml::from_str(text).map_err(|error| explain_syntax(&error, text))?;

@@ -5,6 +5,7 @@
 //! in a [`HarborTrial`].
 
 mod compose_file;
+mod confinement;
 mod manifest;
 mod network;
 mod project;
@@ -15,6 +16,7 @@ mod trial;
 mod variables;
 
 pub use manifest::MANIFEST;
+pub use scripts::UNSET_PROXY_FOR_BUSYBOX;
 pub use trial::{ARTIFACTS_FOLDER, Artifact, HarborTrial, Healthcheck, Hook};
 
 use crate::diagnostic::{Error, Result};
@@ -22,7 +24,7 @@ use crate::files::{FileSet, FileSource, ListingLimits, list_exactly};
 use crate::model::Span;
 use crate::stack::AllowedHosts;
 use crate::yaml;
-use manifest::Manifest;
+use manifest::TaskManifest;
 use serde_json::json;
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -45,14 +47,14 @@ struct Task<'a> {
     name: &'a str,
     /// Its folder, by the canonical path.
     root: &'a Path,
-    manifest: Manifest,
+    manifest: TaskManifest,
     options: &'a ImportOptions,
 }
 
 /// Converts the task `name`, which is in the folder `root`, into an assignment and its stacks, at their paths in a lab.
 pub fn import(name: &str, root: &Path, options: &ImportOptions) -> Result<FileSet> {
     let root = &root.canonicalize().map_err(|cause| Error::bad_input(cause.to_string()))?;
-    let manifest = Manifest::parse(&task_files::required_text(root, MANIFEST)?)?;
+    let manifest = TaskManifest::parse(&task_files::required_text(root, MANIFEST)?)?;
     let task = Task { name, root, manifest, options };
     let mut variables = TaskVariables::new(&options.variables);
     let mut trial = task.trial()?;
@@ -86,7 +88,7 @@ impl Task<'_> {
 
     /// The part of the trial that follows from the manifest alone.
     fn trial(&self) -> Result<HarborTrial> {
-        let Manifest { environment, verifier, artifacts, .. } = &self.manifest;
+        let TaskManifest { environment, verifier, artifacts, .. } = &self.manifest;
         let unknown_keys = self.manifest.unknown_keys().into_iter();
         let mut warnings: Vec<String> =
             unknown_keys.map(|key| format!("has the key `{key}`, which Harbor does not know and ignores")).collect();

@@ -59,7 +59,15 @@ impl ProjectSource<'_> {
         let task_env = variables.fill(&self.environment.env)?;
         let mut document = json!({"services": {MAIN: self.main_service()}});
         if let Some(file) = compose_file::find(self.folder) {
-            document = compose_file::resolve(&file, &document, self.environment, &task_env, variables, &mut warnings)?;
+            document = compose_file::resolve(
+                self.root,
+                &file,
+                &document,
+                self.environment,
+                &task_env,
+                variables,
+                &mut warnings,
+            )?;
         }
         let main = &mut document["services"][MAIN];
         if main.get("image").is_none() && main.get("build").is_none() {

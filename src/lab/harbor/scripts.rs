@@ -5,13 +5,18 @@
 use crate::diagnostic::{Error, Result};
 use std::collections::BTreeMap;
 
+/// Keeps BusyBox's wget from the gateway. It ignores `no_proxy`, and so could reach no server of the task's own.
+pub const UNSET_PROXY_FOR_BUSYBOX: &str =
+    r#"[ -z "$http_proxy" ] || case $(wget --help 2>&1) in *BusyBox*) unset http_proxy ;; esac"#;
+
 const FIND_SHELL: &str = "shell=$(command -v bash) || shell=sh";
 
 /// The script that runs `/tests/test.sh` with the variables `environment`. Harbor ignores its exit status.
 pub fn run_tests(environment: &BTreeMap<String, String>) -> Result<String> {
     let exports = export_lines(environment)?;
     Ok(format!(
-        "#!/bin/sh\n{FIND_SHELL}\n{exports}exec \"$shell\" -c '(/tests/test.sh) >/logs/verifier/test-stdout.txt 2>&1'\n"
+        "#!/bin/sh\n{FIND_SHELL}\n{UNSET_PROXY_FOR_BUSYBOX}\n{exports}\
+         exec \"$shell\" -c '(/tests/test.sh) >/logs/verifier/test-stdout.txt 2>&1'\n"
     ))
 }
 

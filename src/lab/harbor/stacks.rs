@@ -1,6 +1,6 @@
 //! Writes the stacks of a Harbor task: the agent's, and a second one if the tests run in a container of their own.
 
-use super::manifest::{Environment, Manifest};
+use super::manifest::{Environment, TaskManifest};
 use super::network::Access;
 use super::project::{ProjectSource, TaskProject};
 use super::variables::TaskVariables;
@@ -49,7 +49,7 @@ pub(super) fn files(task: &Task, trial: &mut HarborTrial, variables: &mut TaskVa
 }
 
 fn agents_stack(task: &Task, variables: &mut TaskVariables) -> Result<TaskStack> {
-    let Manifest { environment, agent, verifier, .. } = &task.manifest;
+    let TaskManifest { environment, agent, verifier, .. } = &task.manifest;
     let source = ProjectSource {
         root: task.root,
         folder: &task.root.join("environment"),
@@ -71,7 +71,7 @@ fn agents_stack(task: &Task, variables: &mut TaskVariables) -> Result<TaskStack>
 /// The stack for tests in a container of their own. Its image is the one that `[verifier.environment]` names, or is
 /// built from `tests/`. Failing both, it is the agent's, and the tests are copied in.
 fn tests_stack(task: &Task, trial: &mut HarborTrial, variables: &mut TaskVariables) -> Result<TaskStack> {
-    let Manifest { environment: agents, verifier, .. } = &task.manifest;
+    let TaskManifest { environment: agents, verifier, .. } = &task.manifest;
     let tests = task.root.join("tests");
     let own_image = verifier.environment.as_ref().and_then(|environment| environment.docker_image.clone());
     trial.has_tests_in_image =

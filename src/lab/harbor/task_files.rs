@@ -1,7 +1,7 @@
 //! Reads a Harbor task's instruction, its tests and its solution, without what Harbor keeps out of them.
 
 use crate::diagnostic::{Error, Result};
-use crate::files::{FileSet, FileSource};
+use crate::files::{FileSet, FileSource, ListingLimits, list_exactly};
 use crate::lab::normalise::normalise;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use std::path::Path;
@@ -19,9 +19,15 @@ pub fn required_text(root: &Path, name: &str) -> Result<String> {
     FileSource::Disk { path, executable: false }.read_text(name)
 }
 
-/// The files in the task's `folder`, which is `tests` or `solution`, with their scripts made fit to run.
+/// The files in the task's `folder`, which is `tests` or `solution`, with their scripts made fit to run. A link stays a
+/// link, as in Harbor.
 pub fn used_files(root: &Path, folder: &str) -> Result<FileSet> {
-    let all = FileSet::from_folder(&root.join(folder))?;
+    let path = root.join(folder);
+    if !path.is_dir() {
+        return Ok(FileSet::default());
+    }
+    check_inside(root, &path)?;
+    let all = list_exactly(&path, ListingLimits::BATCH, &[])?;
     let mut rules = Vec::new();
     for (name, _) in all.iter().filter(|(name, _)| Path::new(name).ends_with(IGNORE_FILE)) {
         let mut builder = GitignoreBuilder::new(Path::new("/").join(name).with_file_name(""));
@@ -36,7 +42,6 @@ pub fn used_files(root: &Path, folder: &str) -> Result<FileSet> {
 
     let mut used = FileSet::default();
     for (name, source) in all.iter().filter(|(name, _)| !is_ignored(name, &rules)) {
-        check_inside(root, &root.join(folder).join(name))?;
         used.insert(format!("{folder}/{name}"), source.clone());
     }
     let task = root.file_name().unwrap_or_default().to_string_lossy();

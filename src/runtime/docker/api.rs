@@ -93,7 +93,7 @@ impl Engine {
             let text = io::read_to_string(&mut response).unwrap_or_default();
             let json = serde_json::from_str::<Value>(&text).unwrap_or_default();
             let error = Error::broken(format!("could not {action}")).output(json["message"].as_str().unwrap_or(&text));
-            if status == StatusCode::NOT_FOUND { Ok(None) } else { Err(error) }
+            if status == StatusCode::NOT_FOUND { Ok(None) } else { Err(error.into_refusal()) }
         };
         if let Some(connection) = response.into_connection() {
             self.idle_connections.lock().push(connection);

@@ -2,14 +2,13 @@
 //!
 //! The engine may be on another machine, so nothing of the lab can be mounted. The files are sent into a volume of the
 //! worker's. Each mount then names a path in that volume's folder, which works for single files too, on any version of
-//! Docker.
+//! Docker. Each mounted path has a copy of its own there, even if it lies inside another. The engine follows a link in a
+//! mount's source on its own machine, so nothing that a service can write may be part of one.
 
 use super::engine::Engine;
 use super::http::{Body, Request};
-use super::project::project_name;
 use crate::diagnostic::{ErrorContext, Result};
 use crate::files::Archive;
-use crate::model::WorkerId;
 use crate::runtime::{COPY_TIMEOUT, WorkerSpec, image_names};
 use crate::stack::{Mount, MountKind, escape_dollars};
 use hyper::Method;
@@ -28,23 +27,30 @@ const OWNER: u64 = 1000;
 
 const ACTION: &str = "copy the files that the services mount";
 
+/// One file or folder at the top of the volume.
+struct MountedCopy {
+    name: String,
+    is_writable: bool,
+}
+
 /// Makes and fills the volume, and points the mounts in `document` at it. Does nothing for a project with no such mount.
 pub fn add(
     document: &mut Value,
     spec: &WorkerSpec,
-    worker: &WorkerId,
+    project_name: &str,
     engine: &Engine,
     labels: &BTreeMap<String, String>,
 ) -> Result<()> {
     let mounts: Vec<Mount> = spec.project.services().flat_map(|service| service.mounts()).collect();
-    if !mounts.iter().any(|mount| matches!(mount.kind, MountKind::Copy(_))) {
+    let copies = copies_for(&mounts);
+    if copies.is_empty() {
         return Ok(());
     }
-    let name = format!("{}{VOLUME_SUFFIX}", project_name(worker));
+    let name = format!("{project_name}{VOLUME_SUFFIX}");
     let volume = create(engine, "/volumes/create", &json!({"Name": name, "Labels": labels}))?;
     let folder = volume["Mountpoint"].as_str().ok_or("the volume has no folder").doing(ACTION)?;
     let image = image_names::pinned_image(spec.project.workspace(), spec.pins)?;
-    fill_volume(engine, &name, image, labels, &pack(spec, &mounts)?)?;
+    fill_volume(engine, &name, image, labels, &pack(spec, &copies)?)?;
 
     for service in spec.project.services() {
         // `mounts` starts with the entries of `volumes`, in the same order.
@@ -52,7 +58,7 @@ pub fn add(
             let MountKind::Copy(path) = &mount.kind else { continue };
             document["services"][service.name]["volumes"][index] = json!({
                 "type": "bind",
-                "source": escape_dollars(&format!("{folder}/{path}")),
+                "source": escape_dollars(&format!("{folder}/{}", copies[path.as_str()].name)),
                 "target": escape_dollars(&mount.target),
                 "read_only": mount.read_only,
             });
@@ -61,21 +67,28 @@ pub fn add(
     Ok(())
 }
 
-/// Packs the files of all the mounts. The folders of a writable one are open to every user, since a service's may be any.
-fn pack(spec: &WorkerSpec, mounts: &[Mount]) -> Result<Archive> {
+/// The copy of each mounted path.
+fn copies_for(mounts: &[Mount]) -> BTreeMap<&str, MountedCopy> {
+    let mut copies = BTreeMap::new();
+    for (index, mount) in mounts.iter().enumerate() {
+        let MountKind::Copy(path) = &mount.kind else { continue };
+        let copy = copies.entry(path.as_str()).or_insert(MountedCopy { name: index.to_string(), is_writable: false });
+        copy.is_writable |= !mount.read_only;
+    }
+    copies
+}
+
+/// Packs all the copies. The folders of a writable one are open to every user, since a service's may be any.
+fn pack(spec: &WorkerSpec, copies: &BTreeMap<&str, MountedCopy>) -> Result<Archive> {
     Archive::build(|builder| {
         builder.owner = OWNER;
-        // Writable ones come last, so that their permissions hold where two mounts overlap.
-        for read_only in [true, false] {
-            builder.folder_mode = if read_only { 0o755 } else { 0o777 };
-            for mount in mounts.iter().filter(|mount| mount.read_only == read_only) {
-                let MountKind::Copy(path) = &mount.kind else { continue };
-                if let Some(file) = spec.templates.get(path) {
-                    builder.add_file(Path::new(path), file, file.mode())?;
-                } else {
-                    builder.add_folder(Path::new(path))?;
-                    builder.add_files(path, &spec.templates.folder(path))?;
-                }
+        for (path, MountedCopy { name, is_writable }) in copies {
+            builder.folder_mode = if *is_writable { 0o777 } else { 0o755 };
+            if let Some(file) = spec.templates.get(path) {
+                builder.add_file(Path::new(name), file, file.mode())?;
+            } else {
+                builder.add_folder(Path::new(name))?;
+                builder.add_files(name, &spec.templates.folder(path))?;
             }
         }
         Ok(())

@@ -57,7 +57,7 @@ pub fn for_worker(
     }
 
     add_workspace_volumes(document, spec.project);
-    copied_files::add(document, spec, worker, engine, &labels)?;
+    copied_files::add(document, spec, &project_name(worker), engine, &labels)?;
     if let Some(volumes) = document["volumes"].as_object_mut() {
         for keys in volumes.values_mut().filter(|keys| !is_external(keys)) {
             add_labels(keys, &labels);

@@ -210,7 +210,7 @@ impl WorkerHandle for DockerWorker<'_> {
 
     fn script_on_supplies(&self, info: &WorkerInfo, script: &str) -> Result<Command> {
         // The supplies (the prompt, hints and checks) belong to root.
-        self.command(&Exec::new(["sh", "-c", script, &info.supplies]).as_root())
+        self.command(&Exec::new(["sh", "-c", script, &info.supplies]).run_as_root())
     }
 
     fn copy_in(&self, folder: &str, archive: Archive) -> Result<()> {

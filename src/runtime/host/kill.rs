@@ -57,9 +57,9 @@ fn kill_trees(is_selected: impl Fn(&Process) -> bool) -> Result<()> {
         // meanwhile.
         let (descendants, roots): (Vec<&Process>, Vec<&Process>) =
             living.iter().partition(|process| process.parent().is_some_and(|parent| pids.contains(&parent)));
-        let signal_for_roots = if descendants.is_empty() { Signal::SIGKILL } else { Signal::SIGSTOP };
+        let signal_run_as_roots = if descendants.is_empty() { Signal::SIGKILL } else { Signal::SIGSTOP };
         for process in roots {
-            signal(process, signal_for_roots);
+            signal(process, signal_run_as_roots);
         }
         for process in descendants {
             signal(process, Signal::SIGKILL);

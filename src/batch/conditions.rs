@@ -1,0 +1,49 @@
+//! Makes a batch's conditions. A condition is one assignment under one variant, with its agent.
+
+use super::case_kind::CaseKind;
+use crate::agent::Agent;
+use crate::attempt::Condition;
+use crate::diagnostic::Result;
+use crate::files::FileSet;
+use crate::lab::{BatchPolicy, GradingMode, Selection, Setup};
+use crate::ledger::BatchKind;
+
+/// Checks a setup and gives it its agent. That makes one condition, except that `validate` has one for each case.
+pub(super) fn conditions_of(
+    kind: BatchKind,
+    selection: &Selection,
+    policy: &BatchPolicy,
+    files: &FileSet,
+    mut setup: Setup,
+) -> Result<Vec<Condition>> {
+    let agent = match kind {
+        BatchKind::Run => Agent::from_selection(selection, files)?,
+        BatchKind::Validate => Agent::Reference,
+        BatchKind::Up | BatchKind::Regrade => Agent::Operator,
+    };
+    agent.add_requirements_to(&mut setup.stack.additions, policy);
+    setup.is_built_late &= kind == BatchKind::Run;
+    setup.check()?;
+    if let Some(assignment) = &mut setup.assignment {
+        agent.check(assignment, &setup.stack, policy)?;
+        if kind == BatchKind::Validate {
+            if setup.checks_stack.is_none() {
+                assignment.grading = GradingMode::InPlace;
+            }
+            let wrong_solutions = assignment.wrong_solutions()?;
+            let mut cases = vec![
+                validation_condition(&setup, CaseKind::Solution, agent),
+                validation_condition(&setup, CaseKind::Empty, Agent::None),
+            ];
+            for (name, files) in wrong_solutions {
+                cases.push(validation_condition(&setup, CaseKind::Wrong(name), Agent::Files(files)));
+            }
+            return Ok(cases);
+        }
+    }
+    Ok(vec![Condition { setup, agent, from: selection.from.clone() }])
+}
+
+fn validation_condition(setup: &Setup, case: CaseKind, agent: Agent) -> Condition {
+    Condition { setup: Setup { variant: case.variant_name(), ..setup.clone() }, agent, from: None }
+}
