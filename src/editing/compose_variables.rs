@@ -83,7 +83,7 @@ pub fn resolve(source: &ComposeSource) -> Result<ProjectWithVariables> {
                 .hint("give it a value in a file .env beside the Compose file"));
         } else if variable.project.is_none() {
             changes.push(format!(
-                "`{name}` keeps its present value and is no variable of the stack, since Compose checks its form"
+                "`{name}` keeps its present value and is no variable of the stack, since it is a path or must be a certain word"
             ));
         } else if used.contains(&name.as_str()) {
             vars.insert(name.clone(), variable.value.clone().into());

@@ -206,6 +206,24 @@ fn tests_that_write_no_reward_fail_the_work_unless_they_write_none_for_the_solut
 }
 
 #[test]
+fn separate_tests_get_odd_values_and_links_to_programs_but_nothing_excluded_and_no_link_to_themselves() {
+    let lab = lab!(Docker);
+    let manifest = "[verifier]\nenvironment_mode = 'separate'";
+    write_task(
+        &lab,
+        "task",
+        manifest,
+        r#"cd /logs/artifacts; [[ $(<value) == 'a "$b" \n \' && -x shell && ! -L copy && ! -e a.tmp ]]"#,
+    );
+    lab.append("task/task.toml", "[[artifacts]]\nsource = '/logs/artifacts'\nexclude = ['*.tmp']\n");
+    lab.write("task/environment/docker-compose.yaml", "services: {main: {environment: {VALUE: '${GIVEN}'}}}\n");
+    let agent =
+        r#"cd /logs/artifacts; printf %s "$VALUE" >value; ln -s /bin/sh shell; ln -s /tests/test.sh copy; touch a.tmp"#;
+    lab.run_with("run -a ./task --agent-command", &[agent, "--set", r#"GIVEN=a "$b" \n \"#]).ok();
+    assert_eq!(column(&lab.results(), "verdict"), ["pass"]);
+}
+
+#[test]
 fn a_solution_that_scores_under_one_excuses_no_work_even_if_the_tests_use_a_host() {
     let lab = lab!(Docker);
     let outside = Outside::start(&[]);
