@@ -10,6 +10,7 @@ mod cli;
 mod diagnostic;
 mod editing;
 mod files;
+mod guidance;
 mod http;
 mod lab;
 mod ledger;

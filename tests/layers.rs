@@ -15,7 +15,7 @@ const LAYERS: &[&[&str]] = &[
     &["agent", "runtime", "ledger"],
     &["lab"],
     &["stack"],
-    &["outcome"],
+    &["outcome", "guidance"],
     &["process", "files", "yaml", "http"],
     &["model"],
     &["diagnostic"],

@@ -28,6 +28,14 @@ pub fn read_event(totals: &mut OutputTotals, event: &Value) -> Addition {
             });
             Addition { entries: results.collect(), ..Addition::default() }
         }
+        Some("system") => {
+            let failed =
+                event["mcp_servers"].as_array().into_iter().flatten().filter(|server| server["status"] == "failed");
+            let as_error = |server: &Value| {
+                Entry::new(EntryKind::Error, &format!("the MCP server {} did not start", server["name"]))
+            };
+            Addition { entries: failed.map(as_error).collect(), ..Addition::default() }
+        }
         Some("result") => read_end_of_run(totals, event),
         _ => Addition::default(),
     }

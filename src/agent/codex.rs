@@ -50,6 +50,7 @@ fn read_item(totals: &mut OutputTotals, item: &Value) -> Addition {
             let call = tool_call(totals, item);
             let result = item
                 .get("aggregated_output")
+                .or(item["result"].get("content"))
                 .map(|output| Entry::result(call.call.as_deref(), &readable_text(output), item["status"] == "failed"));
             let addition = as_answer(totals, item, std::iter::once(call).chain(result).collect());
             totals.turns += 1;

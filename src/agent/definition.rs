@@ -2,6 +2,7 @@
 //!
 //! The doc comments of the keys appear in the JSON Schema for that file.
 
+use super::guidance_places::GuidancePlaces;
 use crate::diagnostic::{ErrorContext, Result};
 use crate::files::{self, FileSet};
 use crate::model::TranscriptFormat;
@@ -35,6 +36,9 @@ pub struct AgentDefinition {
     pub meter: Option<String>,
     /// The API that the agent reaches its model through.
     pub provider: Option<ModelProvider>,
+    /// Where it looks for instructions, skills and MCP servers.
+    #[serde(default)]
+    pub guidance: GuidancePlaces,
 }
 
 impl AgentDefinition {

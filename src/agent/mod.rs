@@ -6,6 +6,7 @@ mod claude_code;
 mod codex;
 mod definition;
 mod entry;
+mod guidance_places;
 mod output_reader;
 mod output_times;
 mod program;

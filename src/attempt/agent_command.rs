@@ -5,7 +5,7 @@
 use super::agent_process::AgentProcess;
 use super::provision::prompt_file;
 use super::worker::Worker;
-use super::{Condition, harbor};
+use super::{Condition, guidance, harbor};
 use crate::agent::TurnInputs;
 use crate::diagnostic::{ErrorContext, Result};
 use crate::runtime::Exec;
@@ -28,6 +28,7 @@ impl Round {
 /// Starts the turn's script with the round's prompt as its input. Returns `None` for a turn that has no script.
 pub fn start(condition: &Condition, worker: &Worker, turn: &TurnInputs, round: Round) -> Result<Option<AgentProcess>> {
     let Some(script) = &turn.script else { return Ok(None) };
+    let script = &guidance::placed_before(script, condition);
     let exec = match condition.setup.harbor() {
         Some(_) => harbor::agent::command(script),
         None => Exec::new(["sh", "-c", r#"exec sh -c "$0" <"$LABCTL_PROMPT""#, script]),
@@ -48,9 +49,7 @@ fn labctl_variables(condition: &Condition, worker: &Worker, round: Round) -> Vec
         ("LABCTL_SUPPLIES".into(), supplies.clone()),
         ("LABCTL_PROMPT".into(), format!("{supplies}/{}", prompt_file(round.number))),
     ];
-    if condition.setup.hints.is_some() {
-        variables.push(("LABCTL_HINTS".into(), format!("{supplies}/hints")));
-    }
+    variables.extend(guidance::variables(&condition.setup.guidance, supplies));
     // When labctl knows the agent's prices, it enforces the budget itself.
     if let Some(budget) = worker.context.policy.budget
         && !condition.is_priced()

@@ -40,9 +40,9 @@ fn fingerprint(work: &Path, file: &Path) -> Option<Fingerprint> {
     })
 }
 
-/// The digests of the starter and the hints, which every agent gets.
+/// The digests of the starter, the hints and the skills, which every agent gets.
 fn digests_of_given_files(setup: &Setup) -> BTreeSet<String> {
     let starter = setup.assignment.as_ref().map(|assignment| assignment.starter());
-    let given = starter.iter().chain(&setup.hints).flat_map(FileSet::iter);
+    let given = starter.iter().chain(&setup.guidance.hints).chain([&setup.guidance.skills]).flat_map(FileSet::iter);
     given.filter_map(|(_, source)| source.open().and_then(files::digest).ok()).collect()
 }

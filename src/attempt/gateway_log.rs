@@ -63,7 +63,7 @@ impl LoggedRequest {
         })
     }
 
-    /// Reads a line from Squid or nginx, in the form that `templates/gateway/start` gives.
+    /// Reads a line from Squid or from the server for documentation, in the form that `templates/gateway/start` gives.
     fn parse_words(line: &str) -> Option<Self> {
         let fields: Vec<&str> = line.splitn(8, ' ').collect();
         // `outcome` is the proxy's result code, such as `TCP_DENIED`, or else the seconds that the request took.

@@ -159,10 +159,7 @@ fn check_artifacts(worker: &mut Worker, work: &Path, folder: &Path) -> Result<Ch
 
 /// Starts the worker, and gives a built-in agent its turn as an attempt would.
 fn give_turn(worker: &mut Worker, agent: &Agent) -> Result<Turn> {
-    let mut setup = worker.setup.clone();
-    setup.hints = None;
-    setup.docs = None;
-    let condition = Condition { setup, agent: agent.clone(), from: None };
+    let condition = Condition { setup: worker.setup.clone(), agent: agent.clone(), from: None };
     provision::provision(&condition, worker, &worker.cancel.clone())?;
     let turn = condition.turn_inputs();
     worker.put(Destination::SUPPLIES, &turn.supplies)?;

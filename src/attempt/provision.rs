@@ -4,7 +4,7 @@
 
 use super::journal::Journal;
 use super::worker::Worker;
-use super::{Condition, harbor, in_use, messages};
+use super::{Condition, guidance, harbor, in_use, messages};
 use crate::agent::{Agent, PROMPT_FILE};
 use crate::diagnostic::{ErrorContext, Result};
 use crate::files::{FileSource, create_folders, digest};
@@ -25,7 +25,7 @@ pub struct Prompt {
     digest: String,
 }
 
-/// Starts the worker and gives it the prompt, hints, docs and the assignment's starting files. Returns the prompt, if
+/// Starts the worker and gives it the prompt, the guidance and the assignment's starting files. Returns the prompt, if
 /// the setup has one.
 pub fn provision(condition: &Condition, worker: &mut Worker, cancel: &Cancel) -> Result<Option<Prompt>> {
     let setup = &condition.setup;
@@ -42,13 +42,7 @@ pub fn provision(condition: &Condition, worker: &mut Worker, cancel: &Cancel) ->
         supplies.insert(PROMPT_FILE, FileSource::text(text.clone()));
         prompt = Some(Prompt { digest: digest(text.as_bytes()).doing("hash the prompt")?, text });
     }
-    if let Some(hints) = &setup.hints {
-        supplies.insert_all("hints", hints);
-    }
-    worker.put(Destination::SUPPLIES, &supplies)?;
-    if let Some(docs) = &setup.docs {
-        worker.put(Destination::DOCS, docs)?;
-    }
+    guidance::give(condition, worker, supplies)?;
     match &setup.assignment {
         // The worker of a Harbor task has had its starting files since it started.
         Some(assignment) if assignment.harbor.is_some() => {

@@ -5,7 +5,7 @@
 use super::harbor::{artifacts, hooks};
 use super::journal::Journal;
 use super::worker::Worker;
-use super::{Condition, Mailbox, duplicates, save_traffic, services};
+use super::{Condition, Mailbox, duplicates, save_traffic, services, uptake};
 use crate::agent::{Agent, OUTPUT_FILE, PROMPT_FILE, TIMES_FILE, TRAFFIC_FILE};
 use crate::diagnostic::{Error, ErrorContext, ErrorKind, Result};
 use crate::files::{self, FileSet, Manifest, SaveSummary, Saver};
@@ -44,6 +44,7 @@ pub fn save(journal: &Journal, condition: &Condition, worker: &Worker) -> Result
         journal.warn_of_failures(&services::failures(worker, &states))?;
         Mailbox::of(journal, worker).collect()?;
     }
+    let opened_hints = if is_saved { None } else { uptake::access_times::opened_hints(worker) };
     worker.end_agent()?;
     let trial = condition.setup.harbor();
     if let Some(trial) = trial.filter(|_| !is_saved) {
@@ -55,8 +56,9 @@ pub fn save(journal: &Journal, condition: &Condition, worker: &Worker) -> Result
         let text = format!("the log of `{service}` was too long, so only its start and its end are saved");
         journal.warn(EventKind::Warning, &text)?;
     }
-    save_traffic::save(journal, condition, worker)?;
+    let requests = save_traffic::save(journal, condition, worker)?;
     if !is_saved {
+        uptake::record(journal, condition, &requests, opened_hints)?;
         let copy = |saver: &mut Saver| match trial {
             Some(trial) => worker.with_workspace(|workspace| artifacts::save_work(workspace, trial, saver)),
             None => worker.handle().save(&worker.info, saver),

@@ -6,12 +6,13 @@ use super::journal::Journal;
 use super::worker::Worker;
 use super::{Condition, gateway_log, model_steps};
 use crate::diagnostic::Result;
-use crate::ledger::EventKind;
+use crate::ledger::{EventKind, GatewayRequestCount};
 use crate::model::{AgentReport, Cancel};
 use crate::stack::{DOCS, GATEWAY};
 use std::fs;
 
-pub fn save(journal: &Journal, condition: &Condition, worker: &Worker) -> Result<()> {
+/// Returns the requests that it has stored.
+pub fn save(journal: &Journal, condition: &Condition, worker: &Worker) -> Result<Vec<GatewayRequestCount>> {
     let ledger = journal.context.ledger;
     let read_log = |service| fs::read(journal.folder().join(format!("logs/{service}.log"))).unwrap_or_default();
     let logs = [read_log(GATEWAY), read_log(DOCS)].concat();
@@ -21,7 +22,7 @@ pub fn save(journal: &Journal, condition: &Condition, worker: &Worker) -> Result
         ledger.record_requests(journal.claim()?, &requests)?;
     }
     if !condition.is_metered() {
-        return Ok(());
+        return Ok(requests);
     }
     let (metered, totals) = gateway_log::metered_requests(&logs);
     ledger.record_model_requests(journal.claim()?, &metered)?;
@@ -49,5 +50,5 @@ pub fn save(journal: &Journal, condition: &Condition, worker: &Worker) -> Result
             journal.warn(EventKind::Warning, &warning)?;
         }
     }
-    Ok(())
+    Ok(requests)
 }

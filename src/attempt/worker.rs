@@ -38,6 +38,8 @@ pub struct Worker<'a> {
     pub free_disk_at_start: Option<Size>,
     /// The values to redact from whatever it prints.
     pub secrets: Secrets,
+    /// The workspace's variables, with the secret ones. Empty unless this process has started the worker.
+    pub variables: BTreeMap<String, String>,
     /// Stops the commands that run in it.
     pub cancel: Cancel,
     /// Its agent's command, when that has been started ahead of its turn.
@@ -94,6 +96,7 @@ impl<'a> Worker<'a> {
             info: WorkerInfo::default(),
             free_disk_at_start: None,
             secrets: Secrets::default(),
+            variables: BTreeMap::new(),
             cancel: context.cancel().clone(),
             waiting_agent: None,
             services_disk_at_start: BTreeMap::new(),
@@ -138,6 +141,8 @@ impl<'a> Worker<'a> {
             context.tell_scheduler(AttemptEvent::WorkerFailedToStart(host));
         }
         self.info = started?;
+        // A runtime with no containers changes some, such as the services' addresses.
+        self.variables = project.workspace().environment().into_iter().chain(self.info.environment.clone()).collect();
         for service in project.services() {
             self.logs().copy_start(service.name);
         }

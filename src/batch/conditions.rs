@@ -24,6 +24,12 @@ pub(super) fn conditions_of(
     agent.add_requirements_to(&mut setup.stack.additions, policy);
     setup.is_built_late &= kind == BatchKind::Run;
     setup.check()?;
+    if let Some(definition) = agent.definition() {
+        definition.guidance.check_takes(&definition.name, &setup.guidance)?;
+    }
+    if agent.definition().is_some() || kind == BatchKind::Up {
+        setup.check_mcp_servers()?;
+    }
     if let Some(assignment) = &mut setup.assignment {
         agent.check(assignment, &setup.stack, policy)?;
         if kind == BatchKind::Validate {

@@ -34,6 +34,7 @@ mod repair;
 mod replace;
 mod rescue;
 mod runner;
+mod same_variants;
 mod scheduler;
 mod shortage;
 #[cfg(test)]

@@ -6,9 +6,10 @@ use super::{BatchDraft, Runner};
 use crate::attempt::BatchContext;
 use crate::diagnostic::{Error, Result};
 use crate::files::FileSet;
+use crate::guidance::{INSTRUCTIONS_FILE, MCP_FOLDER, SKILLS_FOLDER};
 use crate::lab::Setup;
 use crate::ledger::BatchKind;
-use crate::model::{BatchId, Cancel, Observer, PinKey, Pins, RuntimeKind};
+use crate::model::{BatchId, Cancel, GuidanceKind, Observer, PinKey, Pins, RuntimeKind};
 use crate::runtime::{Runtime, WorkerSpec};
 use crate::stack::{Stack, WorkerIdentity};
 
@@ -86,6 +87,23 @@ pub fn input_pins(draft: &BatchDraft) -> Result<Pins> {
     }
     for name in files.folder("docs").top_level_names() {
         pins.insert(PinKey::Docs(name.into()), digest(&files.folder(&format!("docs/{name}")))?);
+    }
+    for variant in files.folder("guidance").top_level_names() {
+        let folder = files.folder(&format!("guidance/{variant}"));
+        let mut instructions = FileSet::default();
+        folder
+            .get(INSTRUCTIONS_FILE)
+            .into_iter()
+            .for_each(|source| instructions.insert(INSTRUCTIONS_FILE, source.clone()));
+        for (kind, files) in [
+            (GuidanceKind::Instructions, instructions),
+            (GuidanceKind::Skills, folder.folder(SKILLS_FOLDER)),
+            (GuidanceKind::Mcp, folder.folder(MCP_FOLDER)),
+        ] {
+            if !files.is_empty() {
+                pins.insert(PinKey::Guidance { kind, variant: variant.into() }, digest(&files)?);
+            }
+        }
     }
     for stack in draft.stacks().into_iter().map(|setup| &setup.stack) {
         if let Some(sandbox) = stack.sandbox {

@@ -8,7 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 const MAX_NAMED_TASKS: usize = 5;
 
 impl BatchDraft {
-    /// A sentence for each assignment that is left out, and for each thing in which Harbor tasks differ from Harbor.
+    /// A sentence for each assignment that is left out, each thing in which Harbor tasks differ from Harbor, and each
+    /// group of variants that are the same.
     pub fn warnings(&self) -> Vec<String> {
         let mut tasks_by_warning: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
         for setup in self.conditions.iter().map(|condition| &condition.setup) {
@@ -19,6 +20,7 @@ impl BatchDraft {
         let left_out = self.settings.left_out.iter().map(|(name, reason)| format!("`{name}` is left out: {reason}"));
         left_out
             .chain(tasks_by_warning.into_iter().map(|(warning, tasks)| format!("{} {warning}", subject(&tasks))))
+            .chain(self.same_variants_warnings())
             .collect()
     }
 }

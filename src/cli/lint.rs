@@ -3,6 +3,7 @@
 use super::{ExitStatus, Invocation};
 use crate::diagnostic::Result;
 use crate::editing::{self, LabWatcher, LabelledText, LintReport};
+use crate::lab::Selection;
 use crate::model::Time;
 use crate::runtime::{Docker, Kubernetes};
 use crate::stack::ComposeProject;
@@ -14,10 +15,16 @@ pub struct Args {
     /// Keep running: check again whenever a file is saved, and show how each stack's Compose file changed
     #[arg(long)]
     watch: bool,
+    /// Also check the links in this folder of documentation, as those in docs/ and in the plans are
+    #[arg(long, value_name = "FOLDER")]
+    docs: Option<String>,
+    /// That documentation's real address, so that links to it are checked too
+    #[arg(long, value_name = "URL", requires = "docs")]
+    docs_url: Option<String>,
 }
 
 pub fn run(invocation: &Invocation, args: &Args) -> Result<ExitStatus> {
-    let linter = Linter { invocation, has_compose: Docker::has_compose() };
+    let linter = Linter { invocation, args, has_compose: Docker::has_compose() };
     if args.watch {
         return linter.watch();
     }
@@ -28,6 +35,7 @@ pub fn run(invocation: &Invocation, args: &Args) -> Result<ExitStatus> {
 
 struct Linter<'a> {
     invocation: &'a Invocation,
+    args: &'a Args,
     /// Whether Docker Compose is installed. If so, it checks each stack's Compose file too.
     has_compose: bool,
 }
@@ -38,7 +46,9 @@ impl Linter<'_> {
         let lab = &self.invocation.lab;
         let check_with_compose =
             |project: &ComposeProject| if self.has_compose { Docker::check_with_compose(project) } else { Ok(()) };
-        let mut report = editing::lint(lab, &check_with_compose);
+        let flags =
+            Selection { docs: self.args.docs.clone(), docs_url: self.args.docs_url.clone(), ..Selection::default() };
+        let mut report = editing::lint(lab, flags, &check_with_compose);
         if let Err(error) = Docker::listed_slots(lab.root()) {
             report.errors.extend(error.into_separate_errors());
         }

@@ -66,6 +66,18 @@ pub struct AgentAccessFlags {
     /// Serve this folder to the agent as a documentation site; a name means that folder in the lab's docs/
     #[arg(long, value_name = "FOLDER")]
     docs: Option<String>,
+    /// Serve the documentation under the real site's address, such as https://docs.example.com
+    #[arg(long, value_name = "URL")]
+    docs_url: Option<String>,
+    /// Give the agent this file as its standing instructions, like a CLAUDE.md or AGENTS.md; may be repeated
+    #[arg(long, value_name = "FILE")]
+    instructions: Vec<String>,
+    /// Give the agent this skill, or the skills in this folder; a name means that in the lab's skills/; may be repeated
+    #[arg(long, value_name = "FOLDER", alias = "skills")]
+    skill: Vec<String>,
+    /// Give the agent an MCP server: NAME=COMMAND, NAME=URL, or a file such as .mcp.json; may be repeated
+    #[arg(long, value_name = "SERVER")]
+    mcp: Vec<String>,
     #[command(flatten)]
     hosts: HostFlags,
 }
@@ -84,7 +96,15 @@ pub struct HostFlags {
 impl AgentAccessFlags {
     /// Returns `plan` with these flags in place of its own values for them.
     pub fn apply_to(self, plan: Plan) -> Plan {
-        Plan { hints: self.hints, docs: self.docs, ..self.hosts.apply_to(plan) }
+        Plan {
+            hints: self.hints,
+            docs: self.docs,
+            docs_url: self.docs_url,
+            instructions: self.instructions,
+            skills: self.skill,
+            mcp: (!self.mcp.is_empty()).then(|| self.mcp.into()),
+            ..self.hosts.apply_to(plan)
+        }
     }
 }
 

@@ -7,6 +7,7 @@ use super::{ExitStatus, Invocation, output, pass_rate};
 use crate::diagnostic::Result;
 use crate::ledger::{AttemptResult, Ledger, ResultFilter};
 use crate::model::{Share, counted};
+use crate::report::guidance::VariantReading;
 use crate::report::{self, RateRow, RateTable, Tally, export, words};
 use crate::ui;
 
@@ -17,6 +18,9 @@ pub struct Args {
     /// Print only the pass rates, without the list of attempts
     #[arg(long)]
     rates: bool,
+    /// Print, for each page of the guidance, how many attempts read it and how many of those passed
+    #[arg(long, conflicts_with_all = ["rates", "min_pass_rate"])]
+    pages: bool,
     /// Show the chance that at least one of K trials passes (pass@K)
     #[arg(short, long, default_value_t = report::DEFAULT_K, value_parser = clap::value_parser!(u32).range(1..))]
     k: u32,
@@ -46,6 +50,9 @@ struct UngradedTrials {
 pub fn run(invocation: &Invocation, args: &Args) -> Result<ExitStatus> {
     let ledger = invocation.ledger()?;
     let filter = args.filter.to_filter(&ledger)?;
+    if args.pages {
+        return print_pages(invocation, &ledger, &filter);
+    }
     let mut rates = RateTable::default();
     let mut listing = Listing::default();
     let lists_attempts = !invocation.json && !args.rates;
@@ -93,6 +100,18 @@ pub fn run(invocation: &Invocation, args: &Args) -> Result<ExitStatus> {
         ExitStatus::Done => check_all_graded(overall.tally, &ungraded),
         failed => failed,
     })
+}
+
+fn print_pages(invocation: &Invocation, ledger: &Ledger, filter: &ResultFilter) -> Result<ExitStatus> {
+    let readings = VariantReading::all(&invocation.lab, ledger, filter)?;
+    if invocation.json {
+        ui::print_json(&Vec::from_iter(readings.iter().flat_map(VariantReading::rows)));
+    } else if readings.is_empty() {
+        ui::print_stderr("No graded attempt had docs, hints, skills or MCP servers.");
+    } else {
+        ui::guidance::readings(&readings);
+    }
+    Ok(ExitStatus::Done)
 }
 
 fn print_attempts_and_rates(ledger: &Ledger, filter: &ResultFilter, listing: &Listing, rows: &[RateRow]) -> Result<()> {

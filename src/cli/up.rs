@@ -29,7 +29,7 @@ pub struct Args {
     #[command(flatten)]
     access: AgentAccessFlags,
     /// Load the saved work of the attempt with this id, using the stack and assignment as they were then
-    #[arg(long, value_name = "ATTEMPT", conflicts_with_all = ["assignment", "hints", "docs", "allow", "allow_private", "stack", "set", "sandbox"])]
+    #[arg(long, value_name = "ATTEMPT", conflicts_with_all = ["assignment", "hints", "docs", "docs_url", "instructions", "skill", "mcp", "allow", "allow_private", "stack", "set", "sandbox"])]
     from: Option<String>,
     /// Keep running, and replace the workers after each valid edit of the lab's files. Only their work folders are
     /// carried over

@@ -1,16 +1,17 @@
-//! Checks every stack, template, agent, assignment, plan and price of a lab, for `labctl lint`.
+//! Checks every stack, template, agent, assignment, plan, price and page of a lab, for `labctl lint`.
 //!
 //! It starts no worker, and so needs no container engine.
 
+use super::lint_docs;
 use crate::agent::AgentDefinition;
 use crate::batch::{BatchDraft, parallel};
 use crate::diagnostic::{Error, Result};
 use crate::files::FileSet;
-use crate::lab::{Lab, PRICES_FILE, Plan, harbor, read_prices};
+use crate::lab::{Lab, PRICES_FILE, Plan, Selection, guidance, harbor, read_prices};
 use crate::ledger::BatchKind;
 use crate::model::Cancel;
 use crate::stack::{self, ComposeProject, Stack, WorkerIdentity};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// What was found in a lab's files.
 #[derive(Default)]
@@ -24,7 +25,12 @@ pub struct LintReport {
 }
 
 /// Checks the whole lab. `check_with_compose` lets Docker Compose judge each project that passes labctl's own checks.
-pub fn lint(lab: &Lab, check_with_compose: &dyn Fn(&ComposeProject) -> Result<()>) -> LintReport {
+/// `further_docs` may name documentation that neither the lab nor a plan has.
+pub fn lint(
+    lab: &Lab,
+    further_docs: Selection,
+    check_with_compose: &dyn Fn(&ComposeProject) -> Result<()>,
+) -> LintReport {
     let mut report = LintReport::default();
     let mut files = FileSet::default();
     for folder in ["templates", "stacks", "agents", "plans"] {
@@ -50,9 +56,16 @@ pub fn lint(lab: &Lab, check_with_compose: &dyn Fn(&ComposeProject) -> Result<()
         Err(error) => report.errors.push(error),
     }
     report.check_assignments(lab);
+    let mut variants = vec![further_docs];
     for name in file_stems(&files, "plans", ".yaml") {
-        report.record(&files, &format!("plans/{name}.yaml"), check_plan(lab, &name));
+        let result = read_plan(lab, &name).map(|draft| {
+            let as_warning = |text| Error::bad_input(text).about(format!("plans/{name}.yaml"));
+            report.warnings.extend(draft.same_variants_warnings().into_iter().map(as_warning));
+            variants.extend(draft.settings.variants);
+        });
+        report.record(&files, &format!("plans/{name}.yaml"), result);
     }
+    report.check_docs(lab, &variants);
     report
 }
 
@@ -100,6 +113,26 @@ impl LintReport {
         })
     }
 
+    /// Checks each folder of documentation once: those of `variants` at their addresses, and then the lab's others.
+    fn check_docs(&mut self, lab: &Lab, variants: &[Selection]) {
+        let in_lab =
+            lab.subfolder_names("docs").into_iter().map(|name| Selection { docs: Some(name), ..Selection::default() });
+        let in_lab: Vec<Selection> = in_lab.collect();
+        let mut checked = BTreeSet::new();
+        for (index, selection) in variants.iter().chain(&in_lab).enumerate() {
+            let Some(given) = &selection.docs else { continue };
+            if !checked.insert(guidance::docs_folder(lab, given).unwrap_or_else(|_| given.into())) {
+                continue;
+            }
+            match selection.docs_address().and_then(|url| lint_docs::check(lab, given, url)) {
+                Ok(warnings) => self.warnings.extend(warnings),
+                Err(error) if index < variants.len() => self.errors.push(error),
+                // Nothing uses it yet.
+                Err(error) => self.warnings.push(error),
+            }
+        }
+    }
+
     /// Checks every assignment, as many at once as there are CPUs.
     fn check_assignments(&mut self, lab: &Lab) {
         let names = lab.assignment_names();
@@ -123,12 +156,9 @@ fn file_stems(files: &FileSet, folder: &str, suffix: &str) -> Vec<String> {
 }
 
 fn check_agent(files: &FileSet, name: &str) -> Result<()> {
-    if let Some(agent) = AgentDefinition::read(files, name)?
-        && let Some(provider) = agent.provider
-    {
-        provider.check()?;
-    }
-    Ok(())
+    let Some(agent) = AgentDefinition::read(files, name)? else { return Ok(()) };
+    agent.guidance.check_paths()?;
+    agent.provider.map_or(Ok(()), |provider| provider.check())
 }
 
 /// Reads an assignment as `labctl up` would, and checks that its wrong solutions are complete.
@@ -145,11 +175,10 @@ fn check_assignment(lab: &Lab, name: &str) -> Result<()> {
 }
 
 /// Reads a plan, and everything that it names, as `labctl run` would.
-fn check_plan(lab: &Lab, name: &str) -> Result<()> {
+fn read_plan(lab: &Lab, name: &str) -> Result<BatchDraft> {
     let plan = Plan::read(lab, name)?.with_default_assignment();
     plan.named_runtime()?;
-    BatchDraft::read(lab, BatchKind::Run, plan.resolve(lab)?)?;
-    Ok(())
+    BatchDraft::read(lab, BatchKind::Run, plan.resolve(lab)?)
 }
 
 /// Guesses which path of keys in `project` an error message of Docker Compose is about. Empty if it names none.

@@ -3,6 +3,7 @@
 mod compose_variables;
 mod import;
 mod lint;
+mod lint_docs;
 mod passwords;
 mod scaffold;
 mod schema;

@@ -34,7 +34,11 @@ impl SchemaKind {
                 add_dashed_aliases(properties);
                 properties["assignment"] = properties["assignments"].clone();
                 properties["set"] = properties["vars"].clone();
-                add_dashed_aliases(&mut schema["definitions"]["Variant"]["properties"]);
+                properties["skill"] = properties["skills"].clone();
+                properties["submission"] = properties["submissions"].clone();
+                let properties = &mut schema["definitions"]["Variant"]["properties"];
+                add_dashed_aliases(properties);
+                properties["skill"] = properties["skills"].clone();
                 schema
             }
         }

@@ -8,8 +8,20 @@ use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
 /// The folders and files in a lab's root whose changes count.
-const WATCHED_PATHS: [&str; 9] =
-    ["templates", "stacks", "assignments", "agents", "plans", "hints", "docs", "hosts.yaml", "kubernetes.yaml"];
+const WATCHED_PATHS: [&str; 12] = [
+    "templates",
+    "stacks",
+    "assignments",
+    "agents",
+    "plans",
+    "hints",
+    "docs",
+    "instructions",
+    "skills",
+    "mcp",
+    "hosts.yaml",
+    "kubernetes.yaml",
+];
 
 /// How long no change must come before a save counts as finished, since one save is often several changes. It is also
 /// how often a wait checks whether it has been cancelled.

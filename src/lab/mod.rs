@@ -8,7 +8,9 @@ mod blank_agent;
 pub mod compose;
 mod copied_gateway;
 mod deadline;
+pub mod guidance;
 pub mod harbor;
+mod names;
 mod normalise;
 mod plan;
 mod prices;
@@ -19,6 +21,7 @@ mod setup;
 pub mod shipped;
 mod store;
 mod submission;
+mod variant;
 
 pub use assignment::{Assignment, CheckFormat, GradingMode};
 pub use plan::{DEFAULT_VARIANT, Plan};
@@ -135,7 +138,7 @@ impl Lab {
     }
 
     /// The names of the folders directly below `folder`, shipped or the lab's own. Hidden ones are left out.
-    fn subfolder_names(&self, folder: &str) -> BTreeSet<String> {
+    pub fn subfolder_names(&self, folder: &str) -> BTreeSet<String> {
         let shipped = shipped::files().folder(folder);
         let mut names: BTreeSet<String> = shipped.top_level_names().into_iter().map(str::to_owned).collect();
         let Ok(entries) = fs::read_dir(self.root.join(folder)) else { return names };

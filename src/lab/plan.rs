@@ -4,7 +4,9 @@
 //! The doc comments of the keys appear in the JSON Schema for plan files.
 
 use super::blank_agent::refuse_blank_agent;
+use super::names::{Names, one_or_many};
 use super::settings::{BatchPolicy, BatchSettings, MAX_WORKERS, check_workers};
+use super::variant::{Variant, variants_in_order};
 use super::{Lab, Selection, search, submission};
 use crate::diagnostic::{Error, Result};
 use crate::files::{FileSet, FileSource};
@@ -12,7 +14,7 @@ use crate::model::{Dollars, Prices, RuntimeKind, Share, Size, Span};
 use crate::stack::KernelSandbox;
 use crate::yaml;
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 use serde_json::{Map, Value};
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -72,6 +74,19 @@ pub struct Plan {
     #[schemars(with = "Names")]
     pub allow_private: Vec<String>,
     pub docs: Option<String>,
+    /// The real site's address, under which the docs are served.
+    #[serde(alias = "docs-url")]
+    pub docs_url: Option<String>,
+    /// Files whose text the agent's model is always given.
+    #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "Names")]
+    pub instructions: Vec<String>,
+    /// Folders with a SKILL.md, or folders of those.
+    #[serde(alias = "skill", deserialize_with = "one_or_many")]
+    #[schemars(with = "Names")]
+    pub skills: Vec<String>,
+    /// MCP servers: a mapping from each name to a command, a URL or the keys of a .mcp.json; or files that hold those.
+    pub mcp: Option<Value>,
     pub stack: Option<String>,
     pub hints: Option<String>,
     /// Values for the stack's variables.
@@ -109,23 +124,6 @@ pub struct Plan {
     #[serde(deserialize_with = "variants_in_order")]
     #[schemars(with = "BTreeMap<String, Option<Variant>>")]
     pub variants: Vec<(String, Variant)>,
-}
-
-/// One condition to compare. Its keys replace the plan's, and its `vars` are laid over the plan's.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Variant {
-    hints: Option<String>,
-    stack: Option<String>,
-    agent: Option<String>,
-    #[serde(alias = "agent-command")]
-    agent_command: Option<String>,
-    model: Option<String>,
-    #[serde(alias = "base-url")]
-    base_url: Option<String>,
-    prices: Option<Prices>,
-    docs: Option<String>,
-    vars: Map<String, Value>,
 }
 
 impl Plan {
@@ -171,7 +169,7 @@ impl Plan {
     /// Lays `flags` over the plan. A flag wins over the plan's key, and over the same key in any variant.
     pub fn overridden_by(mut self, flags: Self) -> Self {
         for (_, variant) in &mut self.variants {
-            variant.clear_keys_given_in(&flags);
+            *variant = flags.shared_keys().or(std::mem::take(variant));
         }
         // Each of these two choices has several keys, and a flag for one replaces them all.
         let names_agent = flags.names_agent();
@@ -200,6 +198,10 @@ impl Plan {
             allow: if flags.allow.is_empty() { self.allow } else { flags.allow },
             allow_private: if flags.allow_private.is_empty() { self.allow_private } else { flags.allow_private },
             docs: flags.docs.or(self.docs),
+            docs_url: flags.docs_url.or(self.docs_url),
+            instructions: if flags.instructions.is_empty() { self.instructions } else { flags.instructions },
+            skills: if flags.skills.is_empty() { self.skills } else { flags.skills },
+            mcp: flags.mcp.or(self.mcp),
             vars: self.vars,
             set_text: flags.set_text,
             timeout: flags.timeout.or(self.timeout),
@@ -253,6 +255,12 @@ impl Plan {
             common.add_assignment(assignment)?;
         }
         let variants = self.selections(&common)?;
+        if variants.iter().any(|variant| variant.docs_url.is_some())
+            && variants.iter().all(|variant| variant.docs.is_none())
+        {
+            return Err(Error::bad_input("`docs-url` is given, but there are no docs to serve there")
+                .hint("name their folder with `docs` or --docs"));
+        }
         check_trial_count(repeat, common.assignments.len().max(1) * variants.len())?;
         Ok(BatchSettings { variants, repeat, workers, policy: self.policy()?, left_out: BTreeMap::new() })
     }
@@ -314,20 +322,44 @@ impl Plan {
         })
     }
 
+    /// The plan's own values for the keys that a variant can have.
+    fn shared_keys(&self) -> Variant {
+        let unless_empty = |list: &Vec<String>| (!list.is_empty()).then(|| list.clone());
+        Variant {
+            hints: self.hints.clone(),
+            stack: self.stack.clone(),
+            agent: self.agent.clone(),
+            agent_command: self.agent_command.clone(),
+            model: self.model.clone(),
+            base_url: self.base_url.clone(),
+            prices: self.prices,
+            docs: self.docs.clone(),
+            docs_url: self.docs_url.clone(),
+            instructions: unless_empty(&self.instructions),
+            skills: unless_empty(&self.skills),
+            mcp: self.mcp.clone(),
+            vars: self.vars.clone(),
+        }
+    }
+
     /// What one variant is made from: its own keys, else the plan's. `common` holds what all variants share.
     fn selection(&self, common: &Selection, name: &str, variant: Variant) -> Selection {
-        let names_agent = variant.agent.is_some() || variant.agent_command.is_some();
+        let keys = variant.or(self.shared_keys());
         Selection {
             variant: name.into(),
-            stack: variant.stack.or(self.stack.clone()),
-            hints: variant.hints.or(self.hints.clone()),
-            model: variant.model.or(self.model.clone()),
-            agent: if names_agent { variant.agent } else { self.agent.clone() },
-            agent_command: if names_agent { variant.agent_command } else { self.agent_command.clone() },
-            vars: self.vars.clone().into_iter().chain(variant.vars).collect(),
-            base_url: variant.base_url.or(self.base_url.clone()),
-            prices: variant.prices.or(self.prices),
-            docs: variant.docs.or(self.docs.clone()),
+            stack: keys.stack,
+            hints: keys.hints,
+            model: keys.model,
+            agent: keys.agent,
+            agent_command: keys.agent_command,
+            vars: keys.vars,
+            base_url: keys.base_url,
+            prices: keys.prices,
+            docs: keys.docs,
+            docs_url: keys.docs_url,
+            instructions: keys.instructions.unwrap_or_default(),
+            skills: keys.skills.unwrap_or_default(),
+            mcp: keys.mcp,
             allow: self.allow.clone(),
             allow_private: self.allow_private.clone(),
             ..common.clone()
@@ -343,60 +375,4 @@ fn check_trial_count(repeat: u32, conditions: usize) -> Result<()> {
         )));
     }
     Ok(())
-}
-
-impl Variant {
-    /// Unsets each key that `flags` gives, so that the flag applies to this variant too.
-    fn clear_keys_given_in(&mut self, flags: &Plan) {
-        if flags.hints.is_some() {
-            self.hints = None;
-        }
-        if flags.stack.is_some() {
-            self.stack = None;
-        }
-        if flags.names_agent() {
-            self.agent = None;
-            self.agent_command = None;
-        }
-        if flags.model.is_some() {
-            self.model = None;
-        }
-        if flags.base_url.is_some() {
-            self.base_url = None;
-        }
-        if flags.prices.is_some() {
-            self.prices = None;
-        }
-        if flags.docs.is_some() {
-            self.docs = None;
-        }
-    }
-}
-
-/// A name, or a list of names.
-#[derive(Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "expected a name or a list of names")]
-enum Names {
-    One(String),
-    Many(Vec<String>),
-}
-
-fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
-    Ok(match Names::deserialize(deserializer)? {
-        Names::One(name) => vec![name],
-        Names::Many(names) => names,
-    })
-}
-
-/// Reads `variants` in the order in which they are written. One with no keys, the usual baseline, is a bare `name:`.
-fn variants_in_order<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<(String, Variant)>, D::Error> {
-    let mut variants = Vec::new();
-    for (name, mut keys) in Map::deserialize(deserializer)? {
-        if let Some(keys) = keys.as_object_mut() {
-            keys.retain(|_, value| !value.is_null());
-        }
-        let variant: Option<Variant> = serde_json::from_value(keys).map_err(serde::de::Error::custom)?;
-        variants.push((name, variant.unwrap_or_default()));
-    }
-    Ok(variants)
 }

@@ -6,9 +6,10 @@ use super::assignment::Assignment;
 use super::harbor::ImportOptions;
 use super::normalise::normalise;
 use super::search::FoundAssignment;
-use super::{Lab, harbor};
+use super::{Lab, guidance, harbor};
 use crate::diagnostic::{Error, Result};
 use crate::files::{FileSet, ListingLimits, list_exactly};
+use crate::guidance::{Docs, DocsUrl, Guidance};
 use crate::model::{AttemptId, Prices, Span};
 use crate::stack::{AllowedHosts, KernelSandbox, Stack};
 use crate::yaml;
@@ -57,6 +58,17 @@ pub struct Selection {
     pub prices: Option<Prices>,
     /// A folder of documentation, as the operator named it.
     pub docs: Option<String>,
+    /// The real site's address, under which the documentation is served.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub docs_url: Option<String>,
+    /// Files of instructions, as the operator named them; likewise the skills.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub instructions: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub skills: Vec<String>,
+    /// The MCP servers, as the operator wrote them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mcp: Option<serde_json::Value>,
     /// Public hosts that the workspace may reach.
     pub allow: Vec<String>,
     /// Hosts with private addresses that it may reach.
@@ -93,6 +105,25 @@ impl Selection {
         format!("docs/{}", Self::docs_name(&self.variant))
     }
 
+    /// The same for its instructions, skills and MCP servers.
+    pub fn guidance_folder(&self) -> String {
+        format!("guidance/{}", Self::docs_name(&self.variant))
+    }
+
+    pub fn docs_address(&self) -> Result<DocsUrl> {
+        Ok(self.docs_url.as_deref().map(DocsUrl::parse).transpose()?.unwrap_or_default())
+    }
+
+    /// The variant's guidance among a batch's inputs.
+    pub fn read_guidance(&self, files: &FileSet) -> Result<Guidance> {
+        let url = self.docs_address()?;
+        Ok(Guidance {
+            hints: self.hints.as_ref().map(|name| files.folder(&format!("hints/{name}"))),
+            docs: self.docs.is_some().then(|| Docs { files: files.folder(&self.docs_folder()), url }),
+            ..Guidance::from_folder(&files.folder(&self.guidance_folder()))?
+        })
+    }
+
     /// The variant's name in a form that can be the name of one folder.
     pub fn docs_name(variant: &str) -> String {
         variant.replace('/', "_")
@@ -126,14 +157,9 @@ impl Selection {
             }
         }
 
-        if let Some(given) = &self.docs {
-            files.insert_all(&self.docs_folder(), &docs_files(lab, given)?);
-        }
+        files.insert_all("", &guidance::gather(lab, self)?);
         if let Some(path) = &self.submission {
             files.insert_all(&self.submission_folder(), &list_exactly(path, ListingLimits::BATCH, &[])?);
-        }
-        if let Some(name) = &self.hints {
-            files.insert_all(&format!("hints/{name}"), &hints_files(lab, name)?);
         }
         Ok(files)
     }
@@ -173,26 +199,4 @@ impl Selection {
         let vars = self.vars.iter().map(|(key, value)| (key.clone(), yaml::text_of(value)));
         vars.chain(self.set.clone()).collect()
     }
-}
-
-/// The documentation in the lab's `docs/GIVEN`, or else at the path `given`, which may be relative to the lab.
-fn docs_files(lab: &Lab, given: &str) -> Result<FileSet> {
-    let candidates = [lab.root().join("docs").join(given), lab.root().join(given)];
-    if let Some(folder) = candidates.iter().find(|folder| folder.is_dir()) {
-        let docs = FileSet::from_folder(folder)?;
-        if !docs.is_empty() {
-            return Ok(docs);
-        }
-    }
-    let error = Error::bad_input(format!("there is no folder of documentation `{given}`"));
-    Err(error.suggesting(given, lab.subfolder_names("docs")))
-}
-
-/// The files in the lab's `hints/NAME`.
-fn hints_files(lab: &Lab, name: &str) -> Result<FileSet> {
-    let known = lab.subfolder_names("hints");
-    if !known.contains(name) {
-        return Err(Error::bad_input(format!("there is no folder hints/{name} in the lab")).suggesting(name, known));
-    }
-    lab.files(&format!("hints/{name}"))
 }

@@ -4,8 +4,9 @@ use super::harbor::HarborTrial;
 use super::{Assignment, Selection};
 use crate::diagnostic::{Error, Result};
 use crate::files::FileSet;
+use crate::guidance::{Guidance, McpServer};
 use crate::model::Span;
-use crate::stack::{DOCS_URL, SUPPLIES_FOLDER, Stack, StackAdditions, WorkerIdentity, mentions_variable};
+use crate::stack::{ComposeProject, Stack, StackAdditions, WorkerIdentity, mentions_variable};
 use serde_json::json;
 use std::collections::BTreeMap;
 
@@ -24,10 +25,7 @@ pub struct Setup {
     pub is_built_late: bool,
     /// `None` for a blank worker, which has no prompt and no checks.
     pub assignment: Option<Assignment>,
-    /// Files that the agent is given to learn from.
-    pub hints: Option<FileSet>,
-    /// Documentation that is served inside the worker.
-    pub docs: Option<FileSet>,
+    pub guidance: Guidance,
     /// The rules that the stack waives and its template does break. [`Self::check`] fills this in.
     pub waivers: Vec<String>,
     /// How long the agent may work.
@@ -74,9 +72,12 @@ impl Setup {
         }
         stack.allow.extend(selection.allow.clone());
         stack.allow_private.extend(selection.allow_private.clone());
-        stack.additions.serves_docs = selection.docs.is_some();
-        let docs = selection.docs.is_some().then(|| files.folder(&selection.docs_folder()));
-        let hints = selection.hints.as_ref().map(|name| files.folder(&format!("hints/{name}")));
+        let mut guidance = selection.read_guidance(files)?;
+        if let Some(trial) = assignment.as_ref().and_then(|assignment| assignment.harbor.as_ref()) {
+            guidance.skills_in_image = trial.skills_folder.clone();
+            guidance.mcp_servers = trial.mcp_servers.clone().into_iter().chain(guidance.mcp_servers).collect();
+        }
+        stack.additions.docs_url = guidance.docs.as_ref().map(|docs| docs.url.clone());
         let assignment_timeout = assignment.as_ref().and_then(|assignment| assignment.timeout);
         let timeout = selection.timeout.or(assignment_timeout).unwrap_or(DEFAULT_TIMEOUT);
 
@@ -96,17 +97,17 @@ impl Setup {
             checks_stack,
             is_built_late: is_one_of_many && !needs_early_worker,
             assignment,
-            hints,
-            docs,
+            guidance,
             waivers: Vec::new(),
             timeout,
         })
     }
 
-    /// The same setup with nothing that was added for the agent. It keeps the stack's allowed hosts.
+    /// The same setup with no guidance, and nothing else that was added for the agent. It keeps the stack's allowed hosts.
     pub fn without_agent(&self) -> Self {
         let mut setup = self.clone();
         setup.stack.additions = StackAdditions::default();
+        setup.guidance = Guidance::default();
         setup
     }
 
@@ -150,8 +151,8 @@ impl Setup {
         environment: &BTreeMap<String, String>,
     ) -> Result<Option<String>> {
         let Some(assignment) = &self.assignment else { return Ok(None) };
-        let hints_folder = self.hints.is_some().then(|| format!("{supplies}/hints"));
-        let docs_url = self.docs.is_some().then_some(DOCS_URL);
+        let hints_folder = self.guidance.hints.is_some().then(|| format!("{supplies}/hints"));
+        let docs_url = self.guidance.docs.as_ref().map(|docs| docs.url.to_string());
         let variables = json!({
             "vars": self.stack.vars,
             "worker": worker,
@@ -162,8 +163,15 @@ impl Setup {
         });
         let file = format!("assignments/{}/assignment.md", assignment.name);
         let mut prompt = self.stack.render_text(&file, &assignment.prompt, variables)?;
+        // Guidance that the agent is not told of would make a variant the same as one without it.
+        if let Some(folder) = hints_folder
+            && !prompt.contains(&folder)
+            && !prompt.contains("LABCTL_HINTS")
+        {
+            prompt += &format!("\nThere is reading material in `{folder}`.\n");
+        }
         if let Some(url) = docs_url
-            && !prompt.contains(url)
+            && !prompt.contains(url.trim_end_matches('/'))
         {
             prompt += &format!("\nThe documentation is at {url} and can be read with curl or wget.\n");
         }
@@ -180,9 +188,32 @@ impl Setup {
         if let Some(stack) = &self.checks_stack {
             stack.render(&worker)?;
         }
-        let workspace = project.workspace();
-        let work = project.work_folder().unwrap_or_default();
-        self.prompt(&worker, &work, SUPPLIES_FOLDER, &project.without_secrets(workspace.environment()))?;
+        self.sample_prompt(&project)?;
+        Ok(())
+    }
+
+    /// The prompt of a made-up worker that runs `project`.
+    pub fn sample_prompt(&self, project: &ComposeProject) -> Result<Option<String>> {
+        let info = project.worker_info();
+        self.prompt(&WorkerIdentity::sample(), &info.work, &info.supplies, &info.environment)
+    }
+
+    /// Fails if an MCP server uses a variable that the workspace lacks, or is at a host that it cannot reach.
+    pub fn check_mcp_servers(&self) -> Result<()> {
+        if self.guidance.mcp_servers.is_empty() {
+            return Ok(());
+        }
+        let project = self.stack.render(&WorkerIdentity::sample())?;
+        for (name, server) in self.guidance.mcp_servers_in("", &project.workspace().environment())? {
+            let McpServer::Service { url, .. } = server else { continue };
+            let host = url::Url::parse(&url).ok().and_then(|url| url.host_str().map(str::to_owned)).unwrap_or_default();
+            let is_service =
+                project.services().any(|service| service.name == host || service.other_names().contains(&host));
+            if !is_service && !["localhost", "127.0.0.1"].contains(&host.as_str()) && !self.stack.may_allow(&host) {
+                return Err(Error::bad_input(format!("the workspace cannot reach the MCP server `{name}` at {url}"))
+                    .hint("its host must be a service of the stack, or be given to --allow"));
+            }
+        }
         Ok(())
     }
 }

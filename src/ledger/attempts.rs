@@ -12,10 +12,11 @@ use crate::outcome::Evidence;
 use std::time::Duration;
 
 /// The columns of `attempts` that describe the agent's turn.
-const TURN_COLUMNS: &str = "prompt, limits, host, agent_status, agent_seconds";
+const TURN_COLUMNS: &str = "prompt, limits, host, agent_status, agent_seconds, watched";
 
 /// Statements that copy the other rows about an agent's turn to the attempt `?1` from the attempt `?2`.
-const COPY_TURN_ROWS: [&str; 5] = [
+const COPY_TURN_ROWS: [&str; 6] = [
+    "INSERT OR IGNORE INTO uptake SELECT ?1, kind, name, missing, step FROM uptake WHERE attempt = ?2",
     "INSERT OR IGNORE INTO usage
      SELECT ?1, service, peak_memory, cpu_seconds, network_bytes, disk_bytes, out_of_memory, restarts
      FROM usage WHERE attempt = ?2",

@@ -4,6 +4,7 @@ use super::columns::Json;
 use super::phases::PhaseDuration;
 use super::{
     AttemptResult, EventRecord, GatewayRequestCount, GradingRecord, Ledger, MessageRecord, RulingRecord, ServiceUsage,
+    Uptake,
 };
 use crate::diagnostic::Result;
 use crate::model::{Limits, MeteredRequest, Pins, WorkerId};
@@ -37,6 +38,8 @@ pub struct AttemptDetail {
     pub requests: Vec<GatewayRequestCount>,
     /// Each request to the model, as the gateway metered it.
     pub model_requests: Vec<MeteredRequest>,
+    /// What it has read of its guidance, if it had any.
+    pub uptake: Option<Uptake>,
     pub messages: Vec<MessageRecord>,
 }
 
@@ -64,6 +67,7 @@ impl Ledger {
             usage: self.usage(attempt)?,
             requests: self.requests(attempt)?,
             model_requests: self.model_requests(attempt)?,
+            uptake: self.uptake(attempt)?,
             messages: self.messages(attempt)?,
             events: self.events_of_attempt(attempt)?,
             result: outcome,

@@ -57,6 +57,17 @@ CREATE TABLE model_requests (
   PRIMARY KEY (attempt, number)
 ) STRICT;
 
+-- What each agent has read of its guidance. `watched` lists the kinds of which any use would have been seen.
+ALTER TABLE attempts ADD COLUMN watched TEXT;
+CREATE TABLE uptake (
+  attempt TEXT NOT NULL REFERENCES attempts,
+  kind TEXT NOT NULL,
+  name TEXT NOT NULL,
+  missing INTEGER NOT NULL,
+  step INTEGER,
+  PRIMARY KEY (attempt, kind, name, missing)
+) STRICT;
+
 -- Format 1 kept only an attempt's phases, from which its stage follows.
 INSERT INTO stages
 SELECT

@@ -40,6 +40,7 @@ mod runner_locks;
 mod runners;
 mod saved_work;
 mod stages;
+mod uptake;
 mod usage;
 mod work_digests;
 mod workers;
@@ -69,6 +70,7 @@ pub use rulings::{NewRuling, RulingRecord};
 pub use runners::RunnerRecord;
 pub use saved_work::SavedAttempt;
 pub use stages::Stage;
+pub use uptake::{Uptake, UptakeItem};
 pub use usage::ServiceUsage;
 pub use workers::{NewWorker, WorkerRecord, WorkerRole, WorkerState};
 

@@ -28,7 +28,7 @@ const fn rows(table: &'static str, test: &'static str) -> RowSet {
 const OF_GRADINGS: &str = "grading IN (SELECT id FROM gradings WHERE attempt = ?1)";
 
 /// All the rows that belong to an attempt. Each comes after those that it refers to.
-pub const ATTEMPT_ROWS: [RowSet; 15] = [
+pub const ATTEMPT_ROWS: [RowSet; 16] = [
     rows("attempts", "id = ?1"),
     rows("stages", "attempt = ?1"),
     rows("workers", "attempt = ?1"),
@@ -40,6 +40,7 @@ pub const ATTEMPT_ROWS: [RowSet; 15] = [
     rows("reports", "attempt = ?1"),
     rows("requests", "attempt = ?1"),
     rows("model_requests", "attempt = ?1"),
+    rows("uptake", "attempt = ?1"),
     rows("messages", "attempt = ?1"),
     rows("events", "attempt = ?1"),
     rows("fingerprints", "attempt = ?1"),

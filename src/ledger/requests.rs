@@ -53,7 +53,7 @@ impl Ledger {
         })
     }
 
-    pub(super) fn requests(&self, attempt: &AttemptId) -> Result<Vec<GatewayRequestCount>> {
+    pub fn requests(&self, attempt: &AttemptId) -> Result<Vec<GatewayRequestCount>> {
         self.query(
             "SELECT via, method, target, status, allowed, count FROM requests WHERE attempt = ? ORDER BY rowid",
             [attempt],

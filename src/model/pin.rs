@@ -2,6 +2,7 @@
 //!
 //! They keep a resumed batch on the same software, and let a comparison say what differed between two batches.
 
+use super::GuidanceKind;
 use serde::{Serialize, Serializer};
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
@@ -44,6 +45,8 @@ pub enum PinKey {
     Hints(String),
     /// The digest of this folder of documentation.
     Docs(String),
+    /// The digest of the instructions, the skills or the MCP servers of this variant.
+    Guidance { kind: GuidanceKind, variant: String },
     /// The sandbox, such as gVisor, that this stack's services run in.
     Sandbox { stack: String },
     /// The agent's program and model. The variant is named only if the batch has several.
@@ -83,6 +86,9 @@ impl PinKey {
                 "preflight" => return Self::Preflight(StackUse::from_name(bracketed)),
                 "preparation" => return Self::Preparation { stack: bracketed.into() },
                 _ => {}
+            }
+            if let Ok(kind @ (GuidanceKind::Instructions | GuidanceKind::Skills | GuidanceKind::Mcp)) = start.parse() {
+                return Self::Guidance { kind, variant: bracketed.into() };
             }
         }
         if let Some(sandbox) = name.strip_prefix("isolation in ") {
@@ -127,6 +133,7 @@ impl fmt::Display for PinKey {
             Self::Checks(assignment) => write!(f, "checks {assignment}"),
             Self::Hints(hints) => write!(f, "hints {hints}"),
             Self::Docs(docs) => write!(f, "docs ({docs})"),
+            Self::Guidance { kind, variant } => write!(f, "{kind} ({variant})"),
             Self::Sandbox { stack } => write!(f, "sandbox ({stack})"),
             Self::Agent { variant: None } => write!(f, "agent"),
             Self::Agent { variant: Some(variant) } => write!(f, "agent ({variant})"),
@@ -212,6 +219,7 @@ mod tests {
             ("checks crud", "Checks"),
             ("hints basic", "Hints"),
             ("docs (plain)", "Docs"),
+            ("skills (plain)", "Guidance"),
             ("sandbox (harper)", "Sandbox"),
             ("agent", "Agent"),
             ("agent (plain)", "Agent"),

@@ -5,6 +5,7 @@
 use super::compare::Comparison;
 use super::grid::{self, Grid};
 use super::groups::{Group, Groups};
+use super::guidance::VariantReading;
 use super::rates::{DEFAULT_K, RateRow, RateTable};
 use super::sample::{Figures, is_graded};
 use super::side::ComparisonSide;
@@ -47,6 +48,8 @@ pub struct BatchReport {
     pub comparisons: Vec<Comparison>,
     /// Why the other variants have no comparison.
     pub uncompared: Vec<String>,
+    /// What the attempts of each variant that has guidance have read.
+    pub reading: Vec<VariantReading>,
     pub grids: Vec<Grid>,
     /// The failed trials, by assignment and failed criterion.
     pub failed_criteria: Vec<Group>,
@@ -90,6 +93,7 @@ impl BatchReport {
             rates: totals.rates.into_rows(DEFAULT_K),
             comparisons,
             uncompared,
+            reading: VariantReading::all(lab, ledger, &filter)?,
             grids: totals.grids,
             failed_criteria: totals.failed_criteria.into_largest(),
             causes: totals.causes.into_largest(),

@@ -3,6 +3,7 @@
 //! Each assignment is compared only with itself, so a side gains nothing from having run more of the easy ones.
 
 use super::conclusion::{Conclusion, SizeAdvice};
+use super::guidance::{GuidanceChanges, ReadCount};
 use super::inputs::{self, InputDifference};
 use super::sample::{Figures, Sample};
 use super::sensitivity;
@@ -33,6 +34,8 @@ pub struct Comparison {
     pub criteria: Vec<Contrast>,
     /// The inputs that differ between the sides.
     pub inputs: Vec<InputDifference>,
+    /// The files of guidance that differ, if any do.
+    pub changes: Option<GuidanceChanges>,
     /// Reasons to doubt the conclusion.
     pub warnings: Vec<String>,
 }
@@ -98,9 +101,26 @@ impl Comparison {
             assignments.iter().map(|name| [results_a.sample(name), results_b.sample(name)]).collect();
         warnings.extend(sensitivity::warnings([&a.name, &b.name], &sample_pairs, conclusion));
 
+        let changes = GuidanceChanges::between(lab, ledger, [&a, &b], &shared)?;
+        let only_guidance_differs = inputs.iter().all(|input| input.is_guidance || input.follows);
+        let unread = changes.as_ref().filter(|changes| changes.is_unread()).and_then(|changes| changes.read);
+
         let a = SideFigures::over(a, &results_a, &shared);
         let b = SideFigures::over(b, &results_b, &shared);
-        let Explanation { text, trials_needed } = explain(conclusion, &a, &b, &strata, difference);
+        let Explanation { mut text, mut trials_needed } = explain(conclusion, &a, &b, &strata, difference);
+        match unread {
+            Some(ReadCount { out_of, .. }) if only_guidance_differs && conclusion == Conclusion::TooFew => {
+                text = format!(
+                    "Nobody read the change (0 of {out_of}), so these trials say nothing about it. Put it where the \
+                     agents look, or point them to it."
+                );
+                trials_needed = None;
+            }
+            Some(_) => {
+                warnings.push("nobody read the guidance that differs, so the result says nothing about it".into())
+            }
+            None => {}
+        }
         Ok(Self {
             a,
             b,
@@ -112,6 +132,7 @@ impl Comparison {
             assignments: shared.iter().map(|name| Contrast::of_assignment(name, &results_a, &results_b)).collect(),
             criteria: changed_criteria(&results_a, &results_b, &shared),
             inputs,
+            changes,
             warnings,
         })
     }

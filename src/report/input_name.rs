@@ -1,6 +1,6 @@
 //! Names the inputs that a comparison can find to differ between its two sides.
 
-use crate::model::PinKey;
+use crate::model::{GuidanceKind, PinKey};
 use std::collections::BTreeMap;
 use std::fmt;
 
@@ -23,7 +23,9 @@ pub enum InputName {
     ServiceVersion(String),
     /// The agent's program.
     Agent,
-    Docs,
+    Guidance(GuidanceKind),
+    /// The real address of the documentation.
+    DocsUrl,
     /// A setting of the plan, by the name of its flag.
     Setting(String),
 }
@@ -54,7 +56,9 @@ impl fmt::Display for InputName {
             Self::Variable(name) => write!(f, "vars.{name}"),
             Self::ServiceVersion(name) => write!(f, "{name} version"),
             Self::Agent => write!(f, "agent"),
-            Self::Docs => write!(f, "docs"),
+            Self::Guidance(GuidanceKind::Page) => write!(f, "docs"),
+            Self::Guidance(kind) => write!(f, "{kind}"),
+            Self::DocsUrl => write!(f, "docs-url"),
             Self::Setting(flag) => write!(f, "{flag}"),
         }
     }

@@ -10,7 +10,7 @@ use crate::diagnostic::{ErrorContext, Result};
 use crate::files;
 use crate::lab::{BatchSettings, Lab, Selection};
 use crate::ledger::{Batch, Ledger, VerdictCounts, VerdictSource};
-use crate::model::{FrozenFile, PinKey, Pins};
+use crate::model::{FrozenFile, GuidanceKind, PinKey, Pins};
 use crate::stack::Stack;
 use crate::yaml::text_of;
 use serde::Serialize;
@@ -32,6 +32,8 @@ pub struct InputDifference {
     pub b: Option<String>,
     /// Whether it differs only because another input does, as a version follows from its image.
     pub follows: bool,
+    /// Whether it is a folder or file of guidance, whose changes a comparison can list.
+    pub is_guidance: bool,
 }
 
 /// Reads the inputs of some of a batch's trials. Each of `counts` stands for one assignment under one variant.
@@ -83,6 +85,7 @@ fn is_batch_wide(key: &PinKey) -> bool {
         | PinKey::Prompt
         | PinKey::Hints(_)
         | PinKey::Docs(_)
+        | PinKey::Guidance { .. }
         | PinKey::Stacks
         | PinKey::Templates
         | PinKey::Sandbox { .. }
@@ -130,6 +133,11 @@ fn variant_inputs(batch: &Batch, selection: &Selection, stack: Option<&Stack>, c
     if let Some(url) = &selection.base_url {
         inputs.insert(InputName::setting("base-url"), url.clone());
     }
+    if let Some(url) =
+        selection.docs.as_ref().and(selection.docs_address().ok()).filter(|url| url.real_host().is_some())
+    {
+        inputs.insert(InputName::DocsUrl, url.to_string());
+    }
     if let Some(timeout) = selection.timeout {
         inputs.insert(InputName::setting("timeout"), timeout.to_string());
     }
@@ -173,7 +181,7 @@ pub fn service_versions(pins: &Pins, stack: &str, variant: &str) -> BTreeMap<Str
     versions
 }
 
-/// The agent's program and model, and the hints and docs that it was given to read.
+/// The agent's program and model, and the guidance that it was given.
 pub fn agent_inputs(pins: &Pins, VerdictCounts { variant, hints, model, .. }: &VerdictCounts) -> Inputs {
     let mut inputs = Inputs::new();
     if let Some(pin) =
@@ -188,10 +196,15 @@ pub fn agent_inputs(pins: &Pins, VerdictCounts { variant, hints, model, .. }: &V
     if let Some(name) = hints
         && let Some(digest) = pins.get(&PinKey::Hints(name.clone()))
     {
-        inputs.insert(InputName::setting("hints"), format!("{name} {digest}"));
+        inputs.insert(InputName::Guidance(GuidanceKind::Hints), format!("{name} {digest}"));
     }
     if let Some(digest) = pins.get(&PinKey::Docs(Selection::docs_name(variant))) {
-        inputs.insert(InputName::Docs, digest.clone());
+        inputs.insert(InputName::Guidance(GuidanceKind::Page), digest.clone());
+    }
+    for kind in [GuidanceKind::Instructions, GuidanceKind::Skills, GuidanceKind::Mcp] {
+        if let Some(digest) = pins.get(&PinKey::Guidance { kind, variant: Selection::docs_name(variant) }) {
+            inputs.insert(InputName::Guidance(kind), digest.clone());
+        }
     }
     inputs
 }
@@ -238,18 +251,22 @@ pub fn differences(a: &InputValues, b: &InputValues) -> Vec<InputDifference> {
 
     let stack_differs = names.iter().any(|name| name.shapes_the_stack());
     let agent_differs = names.contains(&InputName::Agent);
+    let has_one_side_docs = is_one_sided(&InputName::Guidance(GuidanceKind::Page));
     let software_differs = names.iter().any(|name| name.is_software());
 
     let mut differences = Vec::new();
     for name in names {
         let follows = if matches!(name, InputName::ServiceVersion(_)) {
             stack_differs || software_differs
+        } else if *name == InputName::DocsUrl {
+            has_one_side_docs
         } else {
-            // Software that only one side has was brought in by that side's stack or agent.
-            name.is_software() && is_one_sided(name) && (stack_differs || agent_differs)
+            // Software that only one side has was brought in by that side's stack, agent or docs.
+            name.is_software() && is_one_sided(name) && (stack_differs || agent_differs || has_one_side_docs)
         };
+        let is_guidance = matches!(name, InputName::Guidance(_));
         let joined = |side: &InputValues| side.get(name).map(|values| Vec::from_iter(values.clone()).join("; "));
-        differences.push(InputDifference { input: name.to_string(), a: joined(a), b: joined(b), follows });
+        differences.push(InputDifference { input: name.to_string(), a: joined(a), b: joined(b), follows, is_guidance });
     }
     differences.sort_by(|first, second| first.input.cmp(&second.input));
     differences

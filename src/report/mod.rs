@@ -9,6 +9,7 @@ pub mod escape;
 pub mod export;
 mod grid;
 mod groups;
+pub mod guidance;
 mod input_name;
 mod inputs;
 pub mod pages;

@@ -3,10 +3,11 @@
 //! The templates are built into the program. Every value that they print is escaped for HTML or Markdown, since much of
 //! it was written by agents.
 
+use super::guidance::ReadCount;
 use super::statistics::{Bounds, Estimate, Tally};
 use super::{escape, words};
 use crate::diagnostic::{ErrorContext, Result};
-use crate::model::{Dollars, Size, Time};
+use crate::model::{Dollars, GuidanceKind, Size, Time};
 use include_dir::{Dir, include_dir};
 use minijinja::value::Serde;
 use minijinja::{AutoEscape, Environment, Error, UndefinedBehavior, Value};
@@ -85,12 +86,27 @@ fn add_filters(environment: &mut Environment) {
     environment.add_filter("bounds", |value: Value| to_bounds(&value).map(words::bounds));
     environment
         .add_filter("estimate", |value: Value| to_tally(&value).map(|tally| Value::from(Serde(tally.estimate()))));
+    environment.add_filter("read_by", |read: Value| to_read_count(&read).map(words::read_by));
+    environment.add_filter("met_by", |kind: &str, read: Value| {
+        to_read_count(&read).map(|read| words::met_by(kind.parse().unwrap_or(GuidanceKind::Page), read))
+    });
+    environment.add_global("association_note", words::ASSOCIATION_NOTE);
     environment.add_filter("css_percent", |share: f64| format!("{:.3}%", share.clamp(0.0, 1.0) * 100.0));
 }
 
 fn to_estimate(value: &Value) -> Result<Estimate, Error> {
     let field = |name: &str| f64::try_from(value.get_attr(name)?);
     Ok(Estimate { value: field("value")?, low: field("low")?, high: field("high")? })
+}
+
+fn to_read_count(value: &Value) -> Result<Option<ReadCount>, Error> {
+    if value.is_none() {
+        return Ok(None);
+    }
+    Ok(Some(ReadCount {
+        attempts: value.get_attr("attempts")?.try_into()?,
+        out_of: value.get_attr("out_of")?.try_into()?,
+    }))
 }
 
 fn to_bounds(value: &Value) -> Result<Bounds, Error> {

@@ -7,7 +7,7 @@ use super::inputs;
 use super::statistics::{Bounds, Estimate, Tally};
 use crate::diagnostic::Result;
 use crate::ledger::{Ledger, ResultFilter, VerdictCounts};
-use crate::model::{PinKey, Pins, Share};
+use crate::model::{GuidanceKind, PinKey, Pins, Share};
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -89,8 +89,10 @@ impl AgentLabels {
         if let Some(hints) = &count.hints {
             name += &format!(", hints {hints}");
         }
-        if inputs.contains_key(&InputName::Docs) {
-            name += ", docs";
+        for input in
+            inputs.keys().filter(|input| matches!(input, InputName::Guidance(kind) if *kind != GuidanceKind::Hints))
+        {
+            name += &format!(", {input}");
         }
         let same_name = self.first_seen.entry(name.clone()).or_default();
         same_name.entry(inputs.clone()).or_insert_with(|| format!("{}/{}", count.batch, count.variant));

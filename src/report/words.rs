@@ -2,7 +2,9 @@
 //!
 //! A `share` is a fraction, with 1 standing for 100%.
 
+use super::guidance::ReadCount;
 use super::statistics::{Bounds, Estimate, Tally};
+use crate::model::GuidanceKind;
 use crate::model::Time;
 
 /// A score to three decimal places, without zeros at its end.
@@ -108,4 +110,25 @@ pub fn short_digests(text: &str) -> String {
         shortened += &format!("sha256:{}{rest}", &digest[..length.min(SHORT_DIGEST_LENGTH)]);
     }
     shortened
+}
+
+/// What must be said beside every count of pages and passes.
+pub const ASSOCIATION_NOTE: &str = "This is association, not cause: an agent that is stuck reads more. Only a comparison of variants shows what a page does.";
+
+/// Such as "read by 4 of 20".
+pub fn read_by(read: Option<ReadCount>) -> String {
+    met_by(GuidanceKind::Page, read)
+}
+
+/// The same in the words that suit this kind of guidance.
+pub fn met_by(kind: GuidanceKind, read: Option<ReadCount>) -> String {
+    let verb = match kind {
+        GuidanceKind::Instructions => "given to",
+        GuidanceKind::Mcp => "called by",
+        _ => "read by",
+    };
+    read.map_or_else(
+        || "its use could not be seen".into(),
+        |read| format!("{verb} {} of {}", read.attempts, read.out_of),
+    )
 }

@@ -6,8 +6,9 @@
 use super::placeholder::escape_dollars;
 use super::project::INSIDE_NAME_VARIABLE;
 use super::upstream_proxy::{UpstreamProxy, is_host_name};
-use super::{AllowedHosts, ComposeProject, HostsByPhase, ModelProvider, WORKSPACE};
+use super::{AllowedHosts, ComposeProject, HostsByPhase, ModelProvider, SUPPLIES_FOLDER, WORKSPACE};
 use crate::diagnostic::{Error, Result};
+use crate::guidance::DocsUrl;
 use crate::model::{Dollars, PriceList};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
@@ -18,11 +19,16 @@ pub const GATEWAY: &str = "gateway";
 /// The name of the service that serves documentation.
 pub const DOCS: &str = "docs";
 
-/// Where the workspace finds the documentation.
-pub const DOCS_URL: &str = "http://docs:8081/";
-
 /// The folder that the `docs` service serves.
 pub const DOCS_FOLDER: &str = "/docs";
+
+/// The file in the supplies that has every certificate which the workspace trusts, once the docs have a real address.
+pub const CERTIFICATES_FILE: &str = "certificates.pem";
+
+/// The variables by which programs find that file, and the one that keeps the paths that the template gave them.
+const CERTIFICATE_VARIABLES: [&str; 5] =
+    ["SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO"];
+pub const EARLIER_CERTIFICATES_VARIABLE: &str = "LABCTL_EARLIER_CERTIFICATES";
 
 /// The name of the one network with a route out. Only the gateway is on it.
 pub const EGRESS_NETWORK: &str = "labctl-egress";
@@ -50,8 +56,8 @@ pub struct StackAdditions {
     /// The model API to which the gateway passes the agent's requests.
     pub provider: Option<ModelProvider>,
     pub meter: MeterSettings,
-    /// Whether to add the `docs` service.
-    pub serves_docs: bool,
+    /// The address at which to add the `docs` service.
+    pub docs_url: Option<DocsUrl>,
 }
 
 /// What the gateway needs to know to meter an attempt's requests to its model.
@@ -82,8 +88,8 @@ pub fn add(project: &mut ComposeProject, hosts: &GatewayHosts, additions: &Stack
     if let Some(install) = &additions.install {
         project.document["services"][WORKSPACE][INSTALL_KEY] = escape_dollars(install).into();
     }
-    if additions.serves_docs {
-        add_docs(project)?;
+    if let Some(url) = &additions.docs_url {
+        add_docs(project, url)?;
     }
     if additions.provider.is_some() || !hosts.allowed.is_empty() {
         add_gateway(project, hosts, additions)?;
@@ -102,17 +108,40 @@ fn check_allowed_host(entry: &str) -> Result<()> {
         .hint("write it like example.com, *.example.com or example.com:8443"))
 }
 
-fn add_docs(project: &mut ComposeProject) -> Result<()> {
+fn add_docs(project: &mut ComposeProject, url: &DocsUrl) -> Result<()> {
     let mut docs = new_service(project, DOCS, json!({}))?;
     docs["environment"]["DOCS"] = "yes".into();
     docs["volumes"] = json!([format!("labctl-docs:{DOCS_FOLDER}")]);
+    if let Some(host) = url.real_host() {
+        let ports: Vec<String> = url.real_ports().iter().map(|(scheme, port)| format!("{scheme}:{port}")).collect();
+        docs["environment"]["DOCS_PORTS"] = ports.join(" ").into();
+        // It is not root, and must listen on port 443.
+        docs["sysctls"] = json!({"net.ipv4.ip_unprivileged_port_start": "0"});
+        for network in docs["networks"].as_object_mut().into_iter().flat_map(|networks| networks.values_mut()) {
+            network["aliases"] = json!([network["aliases"][0], host]);
+        }
+        trust_docs_certificate(project)?;
+    }
     project.document["services"][DOCS] = docs;
     project.document["volumes"]["labctl-docs"] = json!({});
-    set_workspace_variable(project, "LABCTL_DOCS", DOCS_URL)
+    set_workspace_variable(project, "LABCTL_DOCS", &escape_dollars(&url.to_string()))
+}
+
+fn trust_docs_certificate(project: &mut ComposeProject) -> Result<()> {
+    let present = project.workspace().environment();
+    let earlier: Vec<&str> =
+        CERTIFICATE_VARIABLES.iter().filter_map(|name| present.get(*name)).map(String::as_str).collect();
+    set_workspace_variable(project, EARLIER_CERTIFICATES_VARIABLE, &escape_dollars(&earlier.join(" ")))?;
+    let file = format!("{SUPPLIES_FOLDER}/{CERTIFICATES_FILE}");
+    CERTIFICATE_VARIABLES.iter().try_for_each(|name| set_workspace_variable(project, name, &file))
 }
 
 fn add_gateway(project: &mut ComposeProject, hosts: &GatewayHosts, additions: &StackAdditions) -> Result<()> {
     let mut environment = host_variables(hosts);
+    let docs_host = additions.docs_url.as_ref().and_then(DocsUrl::real_host);
+    if let Some(host) = docs_host {
+        environment["DOCS_HOST"] = host.into();
+    }
     if let Some(provider) = &additions.provider {
         route_model_requests(project, provider, &mut environment)?;
         environment["MODEL_SETTINGS"] = escape_dollars(&model_settings(provider, &additions.meter).to_string()).into();
@@ -131,7 +160,7 @@ fn add_gateway(project: &mut ComposeProject, hosts: &GatewayHosts, additions: &S
     gateway["extra_hosts"] = fixed_addresses.chain([format!("{ENGINE_HOST}:host-gateway")]).collect();
     project.document["services"][GATEWAY] = gateway;
     project.document["networks"][EGRESS_NETWORK] = json!({});
-    set_proxy_variables(project)
+    set_proxy_variables(project, docs_host)
 }
 
 /// The variables from which `templates/gateway/start` makes the proxy's rules.
@@ -190,12 +219,13 @@ fn route_model_requests(
 }
 
 /// Sends the workspace's HTTP requests through the gateway, except those for the worker's own services.
-fn set_proxy_variables(project: &mut ComposeProject) -> Result<()> {
+fn set_proxy_variables(project: &mut ComposeProject, docs_host: Option<&str>) -> Result<()> {
     let mut local_hosts: Vec<String> = project.services().map(|service| service.name.to_owned()).collect();
     local_hosts.extend(["localhost", "127.0.0.1", "0.0.0.0"].map(String::from));
     for service in project.services().filter(|service| !project.has_added_service(service.name)) {
         local_hosts.extend(service.other_names());
     }
+    local_hosts.extend(docs_host.map(String::from));
     let no_proxy = local_hosts.join(",");
     for (name, value) in [("http_proxy", PROXY_URL), ("https_proxy", PROXY_URL), ("no_proxy", &no_proxy)] {
         set_workspace_variable(project, &name.to_uppercase(), value)?;
@@ -206,7 +236,10 @@ fn set_proxy_variables(project: &mut ComposeProject) -> Result<()> {
 
 fn set_workspace_variable(project: &mut ComposeProject, name: &str, value: &str) -> Result<()> {
     match &mut project.document["services"][WORKSPACE]["environment"] {
-        Value::Array(items) => items.push(format!("{name}={value}").into()),
+        Value::Array(items) => {
+            items.retain(|item| item.as_str().is_none_or(|item| item.split('=').next() != Some(name)));
+            items.push(format!("{name}={value}").into());
+        }
         mapping @ (Value::Null | Value::Object(_)) => mapping[name] = value.into(),
         _ => return Err(Error::bad_input("the workspace's `environment` must be a list or a mapping")),
     }

@@ -23,7 +23,8 @@ mod source_map;
 mod upstream_proxy;
 
 pub use gateway::{
-    DOCS, DOCS_FOLDER, DOCS_URL, EGRESS_NETWORK, ENGINE_HOST, GATEWAY, INSTALL_KEY, MeterSettings, StackAdditions,
+    CERTIFICATES_FILE, DOCS, DOCS_FOLDER, EARLIER_CERTIFICATES_VARIABLE, EGRESS_NETWORK, ENGINE_HOST, GATEWAY,
+    INSTALL_KEY, MeterSettings, StackAdditions,
 };
 pub use jinja::check_syntax;
 pub use mount::{Mount, MountKind};
@@ -217,11 +218,29 @@ impl Stack {
                 service["runtime"] = sandbox.to_string().into();
             }
         }
-        let listed = AllowedHosts { allow: self.allow.clone(), allow_private: self.allow_private.clone() };
-        let allowed = self.phases.as_ref().map_or(listed, HostsByPhase::in_any_phase);
-        let hosts = GatewayHosts { allowed, phases: self.phases.as_ref(), addresses: &self.hosts };
+        if self.additions.docs_url.as_ref().is_some_and(|url| url.real_host().is_some())
+            && !self.gateway_runs("docs/main.cjs")
+        {
+            return Err(Error::bad_input("the lab's own templates/gateway/start cannot serve the docs at `docs-url`")
+                .hint("delete it to use the shipped one"));
+        }
+        let hosts =
+            GatewayHosts { allowed: self.allowed_hosts(), phases: self.phases.as_ref(), addresses: &self.hosts };
         gateway::add(&mut project, &hosts, &self.additions)?;
         Ok(project)
+    }
+
+    /// Every host that the workspace may reach at some time.
+    fn allowed_hosts(&self) -> AllowedHosts {
+        let listed = AllowedHosts { allow: self.allow.clone(), allow_private: self.allow_private.clone() };
+        self.phases.as_ref().map_or(listed, HostsByPhase::in_any_phase)
+    }
+
+    /// Whether some port of `host` is among those.
+    pub fn may_allow(&self, host: &str) -> bool {
+        self.allowed_hosts().entries().filter_map(|entry| entry.split(':').next()).any(|allowed| {
+            allowed.eq_ignore_ascii_case(host) || allowed.strip_prefix('*').is_some_and(|suffix| host.ends_with(suffix))
+        })
     }
 
     /// Checks that the project has the service in which the `prepare` command is to run.
@@ -237,7 +256,11 @@ impl Stack {
 
     /// Whether the gateway of these templates meters the model. An operator's own version of it may not.
     pub fn has_metering_gateway(&self) -> bool {
-        self.templates.text("gateway/start").ok().flatten().is_some_and(|start| start.contains("model/main.cjs"))
+        self.gateway_runs("model/main.cjs")
+    }
+
+    fn gateway_runs(&self, program: &str) -> bool {
+        self.templates.text("gateway/start").ok().flatten().is_some_and(|start| start.contains(program))
     }
 
     /// A stack with this one's gateway for `provider`, and none of its services. It is quick to start, and is for

@@ -85,8 +85,15 @@ fn rate_cell(tally: Tally, bounds: Option<Bounds>) -> String {
     }
 }
 
-fn print_input_differences(Comparison { a, b, inputs, .. }: &Comparison) {
-    print_heading("Inputs that differ");
+fn print_input_differences(Comparison { a, b, inputs, changes, .. }: &Comparison) {
+    let inputs = Vec::from_iter(inputs.iter().filter(|input| !input.is_guidance || changes.is_none()));
+    if let Some(changes) = changes {
+        super::guidance::changes(changes);
+        if inputs.is_empty() {
+            return;
+        }
+    }
+    print_heading(if changes.is_some() { "Other inputs that differ" } else { "Inputs that differ" });
     if inputs.is_empty() {
         print("  none");
         return;

@@ -33,6 +33,7 @@ pub fn attempt(detail: &AttemptDetail) {
         print_heading("Messages");
         messages(&detail.messages);
     }
+    detail.uptake.iter().for_each(super::guidance::uptake);
     usage::print_models(&detail.model_requests);
     print_requests(&detail.requests);
     print_services(detail);

@@ -5,6 +5,7 @@
 
 pub mod compare;
 pub mod detail;
+pub mod guidance;
 mod lines;
 pub mod problems;
 mod progress;

@@ -1,5 +1,6 @@
 //! Tests what only the Kubernetes runtime does, on the cluster that `scripts/cluster` starts.
 
+use crate::guidance_agents;
 use crate::support::{
     AWAIT_RELEASE, FETCH, KEY, Lab, Namespace, Tally, Target, assert_contains, column, fetch_when_released, fixture,
     kubectl, text, wait_for,
@@ -183,11 +184,8 @@ fn running_out_of_memory_is_recorded() {
     assert_eq!([&detail["cause"], &detail["verdict"]], ["out-of-memory", "pass"]);
 }
 
-#[test]
-#[ignore = "run by scripts/matrix"]
-fn a_gateway_adds_the_key_for_its_own_worker_only() {
-    let lab = lab!(Kubernetes);
-    lab.use_node_workspace();
+/// Runs the scripted model in the Pod `labctl-NAME`, on port 8000, and returns NAME.
+fn start_outside_pod(commands: &str) -> String {
     let outside = format!("outside-{}", getrandom::u32().unwrap());
     let mut script = "cd /tmp\n".to_owned();
     for name in ["answers.js", "model.js", "proxy.js", "server.js"] {
@@ -195,10 +193,35 @@ fn a_gateway_adds_the_key_for_its_own_worker_only() {
         script += &format!("cat >{name} <<'SOURCE'\n{source}SOURCE\n");
     }
     let server = shlex::try_quote(&(script + "exec node server.js")).unwrap().into_owned();
-    let commands = format!(r#"COMMANDS={AWAIT_RELEASE}; curl -s "$DB/health" >answer; env >environment"#);
+    let commands = format!("COMMANDS={commands}");
     let solve = shlex::try_quote(&commands).unwrap();
     kubectl(&format!("run labctl-{outside} --image harperdb/harperdb:4.7.19 --env PORT=8000 --env KEY={KEY} --env {solve} --command -- sh -c {server}")).ok();
     kubectl(&format!("wait --for condition=Ready pod/labctl-{outside}")).ok();
+    outside
+}
+
+#[test]
+#[ignore = "run by scripts/matrix"]
+fn claude_code_and_codex_get_their_guidance() {
+    for agent in ["claude-code --model claude-sonnet-4-5", "codex --model gpt-5"] {
+        let lab = lab!(Kubernetes);
+        let guidance = guidance_agents::add_guidance(&lab);
+        let outside = start_outside_pod(&guidance_agents::calls(agent));
+        let model = format!("--base-url http://{}:8000/calls", address_of(&outside));
+        lab.run(&format!("run -a fetch --retries 0 --agent {agent} {guidance} {model}")).ok();
+        let print = "fetch('http://127.0.0.1:8000/record').then(r => r.text()).then(console.log)";
+        let record = kubectl(&format!("exec labctl-{outside} -- node -e \"{print}\"")).ok().json();
+        kubectl(&format!("delete pod --now labctl-{outside}")).ok();
+        guidance_agents::assert_all_was_used(&lab, &record);
+    }
+}
+
+#[test]
+#[ignore = "run by scripts/matrix"]
+fn a_gateway_adds_the_key_for_its_own_worker_only() {
+    let lab = lab!(Kubernetes);
+    lab.use_node_workspace();
+    let outside = start_outside_pod(&format!(r#"{AWAIT_RELEASE}; curl -s "$DB/health" >answer; env >environment"#));
     let model = address_of(&outside);
     lab.write("docs/site/guide.md", "the guide\n");
     lab.set_env("ANTHROPIC_API_KEY", KEY);

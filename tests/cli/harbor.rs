@@ -275,7 +275,7 @@ fn what_is_not_supported_is_refused_by_name() {
     for (file, more, message) in [
         ("task.toml", "gpus = 1\n", "`environment.gpus` in task.toml is not supported"),
         ("task.toml", "os = 'Windows'\n", "`environment.os`"),
-        ("task.toml", "skills_dir = '/skills'\n", "`environment.skills_dir`"),
+        ("task.toml", "mcp_servers = [{name = 'a'}]\n", "`environment.mcp_servers`"),
         ("task.toml", "[verifier.environment.tpu]\ntype = 'v4'\n", "`verifier.environment.tpu`"),
         ("task.toml", "allow_internet = true\n", "--allow '*'"),
         ("task.toml", "[verifier]\nnetwork_mode = 'public'\n", "--allow '*'"),

@@ -100,8 +100,8 @@ pub struct Environment {
     #[serde(rename = "gpu_types")]
     _gpu_types: Option<Value>,
     tpu: Option<Value>,
-    mcp_servers: Vec<Value>,
-    skills_dir: Option<String>,
+    pub mcp_servers: Vec<McpEntry>,
+    pub skills_dir: Option<String>,
     #[serde(flatten)]
     other: OtherKeys,
 }
@@ -135,6 +135,19 @@ pub enum ArtifactEntry {
         exclude: Vec<String>,
         service: Option<String>,
     },
+}
+
+#[derive(Clone, Deserialize)]
+pub struct McpEntry {
+    pub name: String,
+    /// `sse` if it is absent.
+    pub transport: Option<String>,
+    pub url: Option<String>,
+    pub command: Option<String>,
+    #[serde(default)]
+    pub args: Vec<String>,
+    #[serde(default)]
+    pub headers: BTreeMap<String, String>,
 }
 
 #[derive(Deserialize)]
@@ -196,12 +209,6 @@ impl Environment {
             ("gpus", self.gpus > 0, "workers have no GPU"),
             ("tpu", self.tpu.is_some(), "workers have no TPU"),
             ("os", self.os.as_ref().is_some_and(|os| !os.eq_ignore_ascii_case("linux")), "workers run Linux"),
-            ("mcp_servers", !self.mcp_servers.is_empty(), "labctl gives agents no MCP servers"),
-            (
-                "skills_dir",
-                self.skills_dir.as_ref().is_some_and(|folder| !folder.is_empty()),
-                "labctl gives agents no skills",
-            ),
             (
                 "workdir",
                 self.workdir.as_ref().is_some_and(|folder| !folder.starts_with('/')),

@@ -57,7 +57,7 @@ pub fn import(name: &str, root: &Path, options: &ImportOptions) -> Result<FileSe
     let manifest = TaskManifest::parse(&task_files::required_text(root, MANIFEST)?)?;
     let task = Task { name, root, manifest, options };
     let mut variables = TaskVariables::new(&options.variables);
-    let mut trial = task.trial()?;
+    let mut trial = task.trial(&mut variables)?;
 
     let mut assignment = task.prompt_and_scripts(&mut variables)?;
     assignment.insert_all("starter", &task.starter()?);
@@ -87,7 +87,7 @@ impl Task<'_> {
     }
 
     /// The part of the trial that follows from the manifest alone.
-    fn trial(&self) -> Result<HarborTrial> {
+    fn trial(&self, variables: &mut TaskVariables) -> Result<HarborTrial> {
         let TaskManifest { environment, verifier, artifacts, .. } = &self.manifest;
         let unknown_keys = self.manifest.unknown_keys().into_iter();
         let mut warnings: Vec<String> =
@@ -105,6 +105,8 @@ impl Task<'_> {
             artifacts: Artifact::from_entries(artifacts)?,
             tests_user: verifier.user.as_ref().map(yaml::text_of),
             storage: environment.storage(),
+            mcp_servers: trial::mcp_servers(&environment.mcp_servers, variables)?,
+            skills_folder: environment.skills_dir.clone().filter(|folder| !folder.is_empty()),
             warnings,
             ..HarborTrial::default()
         })

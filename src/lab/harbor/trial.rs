@@ -3,12 +3,15 @@
 //! The import writes them into `assignment.yaml` under `harbor`, and `attempt::harbor` carries them out. They are among
 //! a batch's frozen inputs, so the names of the fields must not change.
 
-use super::manifest::{ArtifactEntry, CollectEntry, HealthcheckEntry, MAIN, unsupported};
+use super::manifest::{ArtifactEntry, CollectEntry, HealthcheckEntry, MAIN, McpEntry, unsupported};
+use super::variables::TaskVariables;
 use crate::diagnostic::Result;
+use crate::guidance::{McpServer, McpTransport};
 use crate::model::{Size, Span};
 use crate::stack::WORKSPACE;
 use crate::yaml;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
 /// The folder whose files Harbor keeps from every task.
@@ -30,6 +33,12 @@ pub struct HarborTrial {
     pub has_tests_in_image: bool,
     /// How much disk the task says that it needs.
     pub storage: Option<Size>,
+    /// The MCP servers that the task gives its agent, by name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub mcp_servers: BTreeMap<String, McpServer>,
+    /// The folder in its image that has skills for the agent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub skills_folder: Option<String>,
     /// What the operator is told before the task runs. Each completes "the task ...".
     pub warnings: Vec<String>,
 }
@@ -115,6 +124,27 @@ impl Artifact {
         }
         Ok(Self { service: service_name(service), path, exclude })
     }
+}
+
+pub(super) fn mcp_servers(entries: &[McpEntry], variables: &mut TaskVariables) -> Result<BTreeMap<String, McpServer>> {
+    let mut servers = BTreeMap::new();
+    for McpEntry { name, transport, url, command, args, headers } in entries.iter().cloned() {
+        McpServer::check_name(&name)?;
+        let headers = variables.fill_inside(&headers)?;
+        let server = match (transport.as_deref().unwrap_or("sse"), command, url) {
+            ("stdio", Some(command), _) => McpServer::Command { command, args, env: BTreeMap::new() },
+            ("sse", _, Some(url)) => McpServer::Service { url, transport: McpTransport::Sse, headers },
+            ("streamable-http" | "http", _, Some(url)) => {
+                McpServer::Service { url, transport: McpTransport::Http, headers }
+            }
+            _ => {
+                let reason = format!("`{name}` needs the transport `stdio` and a `command`, or another and a `url`");
+                return Err(unsupported("environment.mcp_servers", &reason));
+            }
+        };
+        servers.insert(name, server);
+    }
+    Ok(servers)
 }
 
 /// labctl's name for the service that Harbor calls `name`. No name means the agent's.

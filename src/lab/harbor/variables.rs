@@ -4,6 +4,7 @@
 //! from the operator, as with `--set`. It never comes from labctl's own environment, which may hold secrets.
 
 use crate::diagnostic::{Error, Result};
+use crate::guidance::fill_variables;
 use std::collections::BTreeMap;
 
 /// Fills in variables, and remembers which ones the task has used.
@@ -23,6 +24,13 @@ impl<'a> TaskVariables<'a> {
         table.iter().map(|(name, value)| Ok((name.clone(), self.fill_value(value)?))).collect()
     }
 
+    /// The same for a table whose values may have variables anywhere inside them, as an MCP server's headers do.
+    pub fn fill_inside(&mut self, table: &BTreeMap<String, String>) -> Result<BTreeMap<String, String>> {
+        let mut fill =
+            |value| fill_variables(value, |name| self.look_up(name).cloned()).map_err(|name| not_given(&name));
+        table.iter().map(|(name, value)| Ok((name.clone(), fill(value.as_str())?))).collect()
+    }
+
     /// Records that the task mentions `name`, and returns the operator's value for it.
     pub fn look_up(&mut self, name: &str) -> Option<&'a String> {
         let value = self.given.get(name);
@@ -38,11 +46,13 @@ impl<'a> TaskVariables<'a> {
         if name.is_empty() || name.contains(['}', ':']) {
             return Ok(value.into());
         }
-        self.look_up(name).map(String::as_str).or(default).map(str::to_owned).ok_or_else(|| {
-            let message = format!("it reads `{name}` from this machine's environment, which labctl does not pass on");
-            Error::bad_input(message).hint(format!("give it with --set {name}=VALUE"))
-        })
+        self.look_up(name).map(String::as_str).or(default).map(str::to_owned).ok_or_else(|| not_given(name))
     }
+}
+
+fn not_given(name: &str) -> Error {
+    let message = format!("it reads `{name}` from this machine's environment, which labctl does not pass on");
+    Error::bad_input(message).hint(format!("give it with --set {name}=VALUE"))
 }
 
 #[cfg(test)]

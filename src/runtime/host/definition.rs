@@ -128,7 +128,7 @@ fn check_features(project: &ComposeProject) -> Result<()> {
         return cannot("run a gateway, so it can neither keep a key from the agent nor limit it to allowed hosts");
     }
     if project.has_added_service(DOCS) {
-        return cannot("serve documentation");
+        return cannot("serve documentation, for `docs` or `docs-url`");
     }
     if project.workspace().has("runtime") {
         return cannot("give a worker a sandbox with its own kernel");

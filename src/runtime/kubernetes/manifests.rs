@@ -130,6 +130,12 @@ impl Manifests<'_> {
         // No name server listens there, so looking up a name that is not the worker's own fails at once.
         pod["spec"]["dnsPolicy"] = "None".into();
         pod["spec"]["dnsConfig"] = json!({"nameservers": [LOOPBACK]});
+        // Only labctl's own services can have any, such as the one that lets the docs be served on port 443.
+        let sysctls = services.iter().flat_map(|service| ComposeService::pairs(&service.keys["sysctls"]));
+        let sysctls: Vec<Value> = sysctls.map(|(name, value)| json!({"name": name, "value": value})).collect();
+        if !sysctls.is_empty() {
+            pod["spec"]["securityContext"]["sysctls"] = sysctls.into();
+        }
         pod["metadata"]["annotations"] = annotations(&services);
         for (name, value) in self.origin.iter().flat_map(WorkerOrigin::labels) {
             pod["metadata"]["annotations"][name] = value.into();
