@@ -4,30 +4,23 @@ mod mcp;
 mod paths;
 mod skills;
 
-use super::{Lab, Selection};
+use super::Lab;
 use crate::diagnostic::{Error, Result};
 use crate::files::{FileSet, FileSource};
 use crate::guidance::{INSTRUCTIONS_FILE, MCP_FOLDER, SKILLS_FOLDER, site};
+use serde_json::Value;
 use std::path::PathBuf;
 
-/// The variant's guidance as it is on disk at this moment, laid out as among a batch's inputs.
-pub(super) fn gather(lab: &Lab, selection: &Selection) -> Result<FileSet> {
+/// A variant's folder of guidance, from the instructions, skills and MCP servers as the operator has named them.
+pub(super) fn own_folder(lab: &Lab, instructions: &[String], skills: &[String], mcp: Option<&Value>) -> Result<FileSet> {
     let mut files = FileSet::default();
-    if let Some(given) = &selection.docs {
-        files.insert_all(&selection.docs_folder(), &docs_files(lab, given)?);
+    if !instructions.is_empty() {
+        let texts = instructions.iter().map(|given| instructions_text(lab, given)).collect::<Result<Vec<_>>>()?;
+        files.insert(INSTRUCTIONS_FILE, FileSource::text(texts.join("\n")));
     }
-    if let Some(name) = &selection.hints {
-        files.insert_all(&format!("hints/{name}"), &hints_files(lab, name)?);
-    }
-    let folder = selection.guidance_folder();
-    if !selection.instructions.is_empty() {
-        let texts = selection.instructions.iter().map(|given| instructions_text(lab, given));
-        let text = texts.collect::<Result<Vec<_>>>()?.join("\n");
-        files.insert(format!("{folder}/{INSTRUCTIONS_FILE}"), FileSource::text(text));
-    }
-    files.insert_all(&format!("{folder}/{SKILLS_FOLDER}"), &skills::gather(lab, &selection.skills)?);
-    if let Some(given) = &selection.mcp {
-        files.insert_all(&format!("{folder}/{MCP_FOLDER}"), &mcp::gather(lab, given)?);
+    files.insert_all(SKILLS_FOLDER, &skills::gather(lab, skills)?);
+    if let Some(given) = mcp {
+        files.insert_all(MCP_FOLDER, &mcp::gather(lab, given)?);
     }
     Ok(files)
 }
@@ -49,7 +42,7 @@ fn no_docs(lab: &Lab, given: &str) -> Error {
 }
 
 /// The files in the lab's `hints/NAME`.
-fn hints_files(lab: &Lab, name: &str) -> Result<FileSet> {
+pub(super) fn hints_files(lab: &Lab, name: &str) -> Result<FileSet> {
     let known = lab.subfolder_names("hints");
     if !known.contains(name) {
         return Err(Error::bad_input(format!("there is no folder hints/{name} in the lab")).suggesting(name, known));

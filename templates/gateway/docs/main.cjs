@@ -55,7 +55,10 @@ async function serve({ method, url = "/", headers }, response) {
 /** @type {http.RequestListener} */
 const listener = (request, response) => void serve(request, response).catch(() => response.destroy());
 
-/** @type {https.ServerOptions["SNICallback"]} */
+/**
+ * @param {string} _
+ * @param {(error: Error | null, context?: tls.SecureContext) => void} done
+ */
 function findCertificate(_, done) {
   try {
     done(null, tls.createSecureContext(site().tls ?? {}));
