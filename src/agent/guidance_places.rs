@@ -60,11 +60,15 @@ impl GuidancePlaces {
             let source = quoted(source);
             steps.push(format!("mkdir -p {place} && {{ [ {source} -ef {place} ] || cp -R {source}/. {place}; }}"));
         }
+        format!("{}\n{}\n", Self::home_script(work), steps.join(" &&\n"))
+    }
+
+    /// The part of that script that chooses the home.
+    pub fn home_script(work: &str) -> String {
         format!(
             "case $HOME/ in {}/* | / | //) false ;; *) mkdir -p \"$HOME\" 2>/dev/null && [ -w \"$HOME\" ] ;; esac ||\n  \
-             export HOME=\"${{TMPDIR:-/tmp}}/labctl-home\"\n{}\n",
-            quoted(work),
-            steps.join(" &&\n")
+             {{ export HOME=\"${{TMPDIR:-/tmp}}/labctl-home\"; mkdir -p \"$HOME\"; }}",
+            quoted(work)
         )
     }
 }

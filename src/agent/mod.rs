@@ -17,6 +17,7 @@ mod transcript;
 
 pub use definition::AgentDefinition;
 pub use entry::{Entry, EntryKind};
+pub use guidance_places::GuidancePlaces;
 pub use output_reader::OutputReader;
 pub use output_times::{OutputMark, TIMES_FILE};
 pub use step::{NumberedEntry, Step};

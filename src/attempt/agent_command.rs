@@ -28,7 +28,7 @@ impl Round {
 /// Starts the turn's script with the round's prompt as its input. Returns `None` for a turn that has no script.
 pub fn start(condition: &Condition, worker: &Worker, turn: &TurnInputs, round: Round) -> Result<Option<AgentProcess>> {
     let Some(script) = &turn.script else { return Ok(None) };
-    let script = &guidance::placed_before(script, condition);
+    let script = &guidance::placed_before(script, condition, worker);
     let exec = match condition.setup.harbor() {
         Some(_) => harbor::agent::command(script),
         None => Exec::new(["sh", "-c", r#"exec sh -c "$0" <"$LABCTL_PROMPT""#, script]),

@@ -3,7 +3,7 @@
 use super::Condition;
 use super::uptake::access_times;
 use super::worker::Worker;
-use crate::agent::Agent;
+use crate::agent::{Agent, GuidancePlaces};
 use crate::diagnostic::{Error, Result};
 use crate::files::{FileSet, FileSource};
 use crate::guidance::site::{Site, SiteCertificate};
@@ -109,8 +109,12 @@ fn check_placing(condition: &Condition, worker: &Worker, servers: &BTreeMap<Stri
 }
 
 /// The agent's `script`, after a line that places its guidance. That is done in every round, as a home may be in memory.
-pub fn placed_before(script: &str, condition: &Condition) -> String {
+pub fn placed_before(script: &str, condition: &Condition, worker: &Worker) -> String {
     if !is_set_up(condition) {
+        // Variants must not differ in their homes because only some of them have guidance.
+        if worker.context.conditions.iter().any(is_set_up) {
+            return format!("{}; {script}", GuidancePlaces::home_script(&worker.info.work));
+        }
         return script.into();
     }
     format!(". \"$LABCTL_SUPPLIES/{FOLDER}/{PLACING_SCRIPT}\" 2>/dev/null; {script}")

@@ -44,7 +44,9 @@ pub fn save(journal: &Journal, condition: &Condition, worker: &Worker) -> Result
         journal.warn_of_failures(&services::failures(worker, &states))?;
         Mailbox::of(journal, worker).collect()?;
     }
-    let opened_hints = if is_saved { None } else { uptake::access_times::opened_hints(worker) };
+    if !is_saved {
+        uptake::access_times::note_opened_hints(journal, worker);
+    }
     worker.end_agent()?;
     let trial = condition.setup.harbor();
     if let Some(trial) = trial.filter(|_| !is_saved) {
@@ -52,13 +54,16 @@ pub fn save(journal: &Journal, condition: &Condition, worker: &Worker) -> Result
             journal.warn(EventKind::Warning, &warning)?;
         }
     }
-    for service in worker.logs().save_all(&journal.folder().join("logs"))? {
+    let shortened_logs = worker.logs().save_all(&journal.folder().join("logs"))?;
+    for service in &shortened_logs {
         let text = format!("the log of `{service}` was too long, so only its start and its end are saved");
         journal.warn(EventKind::Warning, &text)?;
     }
     let requests = save_traffic::save(journal, condition, worker)?;
     if !is_saved {
-        uptake::record(journal, condition, &requests, opened_hints)?;
+        if let Err(error) = uptake::record(journal, condition, &requests, &shortened_logs) {
+            journal.warn(EventKind::Warning, &format!("what the agent has read is unknown: {}", error.summary()))?;
+        }
         let copy = |saver: &mut Saver| match trial {
             Some(trial) => worker.with_workspace(|workspace| artifacts::save_work(workspace, trial, saver)),
             None => worker.handle().save(&worker.info, saver),

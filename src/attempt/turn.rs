@@ -11,7 +11,7 @@ use super::provider_watch::ProviderWatch;
 use super::spending::Spending;
 use super::usage::UsageMeter;
 use super::worker::Worker;
-use super::{AttemptEvent, Condition, services, throwaway};
+use super::{AttemptEvent, Condition, services, throwaway, uptake};
 use crate::agent::TurnInputs;
 use crate::diagnostic::{Error, ErrorContext, Result};
 use crate::ledger::EventKind;
@@ -246,6 +246,7 @@ impl Turn<'_> {
         if let Some(provider) = &mut session.provider
             && evidence.services.interference.is_empty()
         {
+            uptake::access_times::note_opened_hints(journal, worker);
             // The gateway logs a request only when it ends. Ending the agent ends any that are still open.
             context.with_retries(|| worker.end_agent())?;
             let mut traffic = provider.finish(journal, worker)?;

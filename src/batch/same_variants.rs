@@ -6,7 +6,7 @@ use crate::diagnostic::Result;
 use crate::files::{self, FileSet};
 use crate::lab::{Selection, Setup};
 use crate::ledger::BatchKind;
-use crate::stack::WorkerIdentity;
+use crate::stack::{Stack, WorkerIdentity};
 use std::collections::BTreeMap;
 
 impl BatchDraft {
@@ -47,5 +47,6 @@ impl BatchDraft {
 
 fn describe_worker(setup: &Setup) -> Result<String> {
     let project = setup.stack.render(&WorkerIdentity::sample())?;
-    Ok(format!("{:?}\n{}", setup.sample_prompt(&project)?, project.to_masked_yaml()))
+    let Stack { load, prepare, save, .. } = &setup.stack;
+    Ok(format!("{:?} {load:?} {prepare:?} {save:?}\n{}", setup.sample_prompt(&project)?, project.to_masked_yaml()))
 }

@@ -70,7 +70,12 @@ impl DocsUrl {
     /// The path that `link` leads to from the page at `path`. `None` if it leads to another site.
     pub fn follow(&self, path: &str, link: &str) -> Option<String> {
         let target = self.with_path(path).join(link).ok()?;
-        (target.host() == self.0.host() && target.scheme().starts_with("http")).then(|| decoded(target.path()))
+        let mut path = decoded(target.path());
+        // The server takes several slashes in a row for one.
+        while path.contains("//") {
+            path = path.replace("//", "/");
+        }
+        (target.host() == self.0.host() && target.scheme().starts_with("http")).then_some(path)
     }
 }
 

@@ -157,14 +157,15 @@ impl Selection {
             }
         }
 
+        let withheld = guidance::WithheldFolders::of(lab, self.paths.values());
         if let Some(given) = &self.docs {
-            files.insert_all(&self.docs_folder(), &guidance::docs_files(lab, given)?);
+            files.insert_all(&self.docs_folder(), &withheld.remove_from(&guidance::docs_files(lab, given)?));
         }
         if let Some(name) = &self.hints {
             files.insert_all(&format!("hints/{name}"), &guidance::hints_files(lab, name)?);
         }
         let own_folder = guidance::own_folder(lab, &self.instructions, &self.skills, self.mcp.as_ref())?;
-        files.insert_all(&self.guidance_folder(), &own_folder);
+        files.insert_all(&self.guidance_folder(), &withheld.remove_from(&own_folder));
         if let Some(path) = &self.submission {
             files.insert_all(&self.submission_folder(), &list_exactly(path, ListingLimits::BATCH, &[])?);
         }

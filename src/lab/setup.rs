@@ -189,7 +189,22 @@ impl Setup {
             stack.render(&worker)?;
         }
         self.sample_prompt(&project)?;
-        Ok(())
+        self.check_allowed_hosts()
+    }
+
+    /// Whether `host` is below that of the docs' real address. Clients send no request for such a host to the gateway,
+    /// since `no_proxy` matches by the end of a name.
+    fn is_below_docs_host(&self, host: &str) -> bool {
+        let docs_host = self.guidance.docs.as_ref().and_then(|docs| docs.url.real_host());
+        docs_host.is_some_and(|docs_host| host.to_lowercase().ends_with(&format!(".{docs_host}")))
+    }
+
+    fn check_allowed_hosts(&self) -> Result<()> {
+        let mut hosts =
+            self.stack.allow.iter().chain(&self.stack.allow_private).filter_map(|entry| entry.split(':').next());
+        let Some(host) = hosts.find(|host| self.is_below_docs_host(host)) else { return Ok(()) };
+        Err(Error::bad_input(format!("`{host}` cannot be allowed, since it is below the host of `docs-url`"))
+            .hint("leave out one of the two"))
     }
 
     /// The prompt of a made-up worker that runs `project`.
@@ -209,7 +224,8 @@ impl Setup {
             let host = url::Url::parse(&url).ok().and_then(|url| url.host_str().map(str::to_owned)).unwrap_or_default();
             let is_service =
                 project.services().any(|service| service.name == host || service.other_names().contains(&host));
-            if !is_service && !["localhost", "127.0.0.1"].contains(&host.as_str()) && !self.stack.may_allow(&host) {
+            let is_allowed = self.stack.may_allow(&host) && !self.is_below_docs_host(&host);
+            if !is_service && !["localhost", "127.0.0.1"].contains(&host.as_str()) && !is_allowed {
                 return Err(Error::bad_input(format!("the workspace cannot reach the MCP server `{name}` at {url}"))
                     .hint("its host must be a service of the stack, or be given to --allow"));
             }

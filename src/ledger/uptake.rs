@@ -50,7 +50,9 @@ impl Uptake {
         }
         let items =
             pages.into_iter().map(|(missing, name)| UptakeItem { kind: GuidanceKind::Page, name, missing, step: None });
-        Self { watched: vec![GuidanceKind::Page], items: items.collect() }
+        // Requests beyond a number of kinds are counted together, with the status 0.
+        let is_complete = !requests.iter().any(|request| request.via == GatewayRoute::Docs && request.status == 0);
+        Self { watched: Vec::from_iter(is_complete.then_some(GuidanceKind::Page)), items: items.collect() }
     }
 }
 

@@ -109,6 +109,10 @@ impl Comparison {
         let b = SideFigures::over(b, &results_b, &shared);
         let Explanation { mut text, mut trials_needed } = explain(conclusion, &a, &b, &strata, difference);
         match unread {
+            Some(_) if changes.as_ref().is_some_and(|changes| changes.has_announced_change) => warnings.push(
+                "nobody used the guidance that differs; the agents saw only the descriptions of skills and tools"
+                    .into(),
+            ),
             Some(ReadCount { out_of, .. }) if only_guidance_differs && conclusion == Conclusion::TooFew => {
                 text = format!(
                     "Nobody read the change (0 of {out_of}), so these trials say nothing about it. Put it where the \

@@ -197,3 +197,21 @@ fn a_hint_that_is_used_in_silence_is_never_called_unread(lab: &Lab) {
     let expected = if lab.results()[0]["runtime"] == "docker" { ["1", "0"] } else { ["null"; 2] };
     assert_eq!(Vec::from_iter(counts), expected);
 }
+
+#[test]
+fn checks_solutions_and_secrets_are_never_frozen_as_guidance() {
+    let lab = lab!(Process);
+    write_agent(&lab, "true");
+    lab.write("docs/site/guide.md", "# Guide\n");
+    std::os::unix::fs::symlink(lab.root.join("assignments/fetch"), lab.root.join("docs/site/task")).unwrap();
+    lab.write("skills/tables/SKILL.md", "---\ndescription: Tables\n---\n");
+    lab.write("skills/tables/scripts/.env.local", "KEY=1");
+    let server = "server=cat assignments/fetch/assignment.md";
+    lab.run_with("run -a fetch --agent own --docs site --skill tables --mcp", &[server]).ok();
+    let frozen = lab.sql("SELECT path FROM inputs WHERE path LIKE 'docs/%' OR path LIKE 'guidance/%'").join("\n");
+    assert_contains(&frozen, &["task/assignment.md", "server/assignment.md", "SKILL.md"]);
+    assert!(["checks", "solution", ".env"].iter().all(|hidden| !frozen.contains(hidden)), "{frozen}");
+
+    lab.run("run -a fetch --docs site --docs-url example.com --allow mcp.example.com")
+        .exits(2, &["`mcp.example.com` cannot be allowed"]);
+}

@@ -3,6 +3,7 @@
 //! That works only where the file system keeps those times for the folder, which a read-only mount does not. So two
 //! more files are put there, of which labctl reads one, to see whether the times can be trusted.
 
+use crate::attempt::journal::Journal;
 use crate::attempt::worker::Worker;
 use crate::files::{FileSet, FileSource};
 use crate::model::Span;
@@ -10,6 +11,9 @@ use crate::runtime::Exec;
 
 const READ_PROBE: &str = ".probe/read";
 const UNREAD_PROBE: &str = ".probe/unread";
+
+/// In the attempt's folder.
+const OPENED_FILE: &str = "opened-hints.txt";
 
 const TIMEOUT: Span = Span::seconds(15);
 
@@ -26,8 +30,22 @@ pub fn probe_files() -> FileSet {
     files
 }
 
-/// The hints that have been opened, each as `hints/NAME`. `None` if there are no hints, or that cannot be told.
-pub fn opened_hints(worker: &Worker) -> Option<Vec<String>> {
+/// Writes down which hints have been opened, if that can be told. It must be called while the workspace still runs.
+pub fn note_opened_hints(journal: &Journal, worker: &Worker) {
+    if let Some(opened) = opened_hints(worker) {
+        // Without the file, the hints that were read are known only from the transcript.
+        let _ = std::fs::write(journal.folder().join(OPENED_FILE), opened.join("\n"));
+    }
+}
+
+/// What was last written down, each hint as `hints/NAME`.
+pub fn noted_hints(journal: &Journal) -> Option<Vec<String>> {
+    let text = std::fs::read_to_string(journal.folder().join(OPENED_FILE)).ok()?;
+    Some(text.lines().map(str::to_owned).collect())
+}
+
+/// `None` if there are no hints, or that cannot be told.
+fn opened_hints(worker: &Worker) -> Option<Vec<String>> {
     worker.setup.guidance.hints.as_ref()?;
     let exec = Exec::new(["sh", "-c", PRINT_TIMES, &worker.info.supplies, READ_PROBE]);
     let finished =

@@ -13,15 +13,19 @@ use crate::diagnostic::{ErrorContext, Result};
 use crate::guidance::site::Site;
 use crate::ledger::{GatewayRequestCount, Uptake, UptakeItem};
 use crate::model::{GuidanceKind, TranscriptFormat};
+use crate::stack::DOCS;
 use search::TranscriptSearch;
 
-/// Records the uptake of an attempt whose logs are saved. `requests` are those in the logs, and `opened_hints` is what
-/// [`access_times::opened_hints`] has found.
+/// The words with which `templates/gateway/model/steps.cjs` ends a transcript that has reached its cap.
+const STEPS_LEFT_OUT: &str = "[The rest is left out: the steps have passed";
+
+/// Records the uptake of an attempt whose logs are saved. `requests` are those in the logs, and `shortened_logs` names
+/// the services whose logs lack their middle.
 pub fn record(
     journal: &Journal,
     condition: &Condition,
     requests: &[GatewayRequestCount],
-    opened_hints: Option<Vec<String>>,
+    shortened_logs: &[String],
 ) -> Result<()> {
     let guidance = &condition.setup.guidance;
     if guidance.docs.is_none() && guidance.hints.is_none() && !guidance.needs_agent_support() {
@@ -30,10 +34,16 @@ pub fn record(
     let format = condition.agent.definition().map(|definition| definition.format).unwrap_or_default();
     let site = guidance.docs.as_ref().map(Site::of);
     let mut uptake = site.as_ref().map(|site| Uptake::of_requests(requests, site)).unwrap_or_default();
+    if shortened_logs.iter().any(|service| service == DOCS) {
+        uptake.watched.clear();
+    }
 
+    let mut is_transcript_whole = true;
     let mut search = TranscriptSearch::new(guidance, site.as_ref());
     for step in Transcript::open(&journal.folder(), format).doing("read the transcript")?.into_iter().flatten() {
-        search.read(&step.doing("read the transcript")?);
+        let step = step.doing("read the transcript")?;
+        is_transcript_whole &= !step.entries.iter().any(|entry| entry.text.contains(STEPS_LEFT_OUT));
+        search.read(&step);
     }
     for item in &mut uptake.items {
         item.step = search.step_of_page(&item.name, item.missing);
@@ -42,6 +52,8 @@ pub fn record(
 
     // An agent that prints plain text may have read anything without showing it.
     let shows_tools = format != TranscriptFormat::Text || condition.is_metered() || condition.agent.is_built_in();
+    let shows_tools = shows_tools && is_transcript_whole;
+    let opened_hints = access_times::noted_hints(journal);
     if shows_tools {
         uptake.watched.extend([GuidanceKind::Skills, GuidanceKind::Mcp]);
     }

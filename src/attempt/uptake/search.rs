@@ -21,10 +21,18 @@ const MAX_LINE_CHARS: usize = 120;
 /// The most things that are noted of each sort, since an agent can make up names without end.
 const MAX_FOUND: usize = 2000;
 
-/// The start of a whole address, or the variable that holds that of the documentation, and then a path.
-static ADDRESS: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"(?:(https?://[\w.:-]+)|\$\{?LABCTL_DOCS\}?"?)([^\s"'`\\<>|;)]*)"#).expect("the pattern is valid")
-});
+/// Tools of the shipped agents whose names look like those of an MCP server called `search`, `web` and so on.
+const BUILT_IN_TOOLS: [&str; 9] = [
+    "search_file_content",
+    "grep_search",
+    "web_fetch",
+    "web_search",
+    "read_file",
+    "write_file",
+    "list_directory",
+    "exec_command",
+    "run_shell_command",
+];
 
 static SKILL_PATH: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?i)skills/([\w-]+)/SKILL\.md").expect("the pattern is valid"));
@@ -61,6 +69,13 @@ impl<'a> TranscriptSearch<'a> {
             if let Some(line) = longest_line(&source.read_text(name).unwrap_or_default()) {
                 lines.entry(line).or_default().push(file);
             }
+        }
+        // A hint that quotes a page would otherwise count as read by everyone who reads that page.
+        for (name, source) in
+            guidance.docs.iter().filter(|_| !lines.is_empty()).flat_map(|docs| docs.files.iter()).collect::<Vec<_>>()
+        {
+            let page = source.read_text(name).unwrap_or_default();
+            lines.retain(|line, _| !page.contains(line));
         }
         let own_lines =
             lines.into_iter().filter(|(_, files)| files.len() == 1).map(|(line, mut files)| (line, files.remove(0)));
@@ -102,14 +117,10 @@ impl<'a> TranscriptSearch<'a> {
 
     fn note_pages(&mut self, text: &str, step: u32) {
         let Some(site) = self.site else { return };
-        for found in ADDRESS.captures_iter(text).take(MAX_FOUND.saturating_sub(self.pages.len())) {
-            let path = match found.get(1) {
-                Some(_) => site.path_of(&found[0]),
-                None => site.path_of(found[2].trim_start_matches('/')),
-            };
-            let key = match path.map(|path| site.arrival(&path)) {
-                Some(Arrival::Page(name)) => (name, false),
-                Some(Arrival::Missing(path)) => (UptakeItem::name_of_missing(&path), true),
+        for (_, arrival) in site.arrivals_in(text).take(MAX_FOUND.saturating_sub(self.pages.len())) {
+            let key = match arrival {
+                Arrival::Page(name) => (name, false),
+                Arrival::Missing(path) => (UptakeItem::name_of_missing(&path), true),
                 _ => continue,
             };
             self.pages.entry(key).or_insert(step);
@@ -133,6 +144,7 @@ impl<'a> TranscriptSearch<'a> {
     fn mcp_tool(&self, call: &Entry) -> Option<String> {
         let called = match (call.tool.as_deref()?, argument(call, "server"), argument(call, "tool")) {
             ("mcp_tool_call", Some(server), Some(tool)) => format!("{server}_{tool}"),
+            (tool, ..) if BUILT_IN_TOOLS.contains(&tool) => return None,
             (tool, ..) => tool.to_owned(),
         };
         let names = ["mcp__", "mcp_", ""].into_iter().filter_map(|start| called.strip_prefix(start));

@@ -52,7 +52,7 @@ pub fn add_listings(files: &mut FileSet, routes: &Routes, url: &DocsUrl) -> Rout
     let mut contents = BTreeMap::<String, BTreeSet<String>>::new();
     for (name, _) in files.iter() {
         let mut path = format!("{}{name}", url.base_path());
-        while path != "/" {
+        while path != url.base_path() {
             let folder = folder_of(path.trim_end_matches('/')).to_owned();
             contents.entry(folder.clone()).or_default().insert(path);
             path = folder;

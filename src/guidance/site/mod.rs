@@ -20,14 +20,21 @@ use super::{Docs, DocsUrl};
 use crate::diagnostic::Error;
 use crate::files::{FileSet, FileSource};
 use redirects::Rule;
+use regex::Regex;
 use routes::{Route, Routes};
 use serde_json::json;
+use std::sync::LazyLock;
 
 /// The folder, among those that the server has, of what labctl adds. Like every hidden one, it has no address.
 const OWN_FOLDER: &str = ".labctl";
 
 /// The most redirects that are followed in a row.
 const MAX_REDIRECTS: usize = 10;
+
+/// The start of a whole address, or the variable that holds that of the documentation, and then a path.
+static ADDRESS: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"(?:(https?://[\w.:-]+)|\$\{?LABCTL_DOCS\}?"?)([^\s"'`\\<>|;)]*)"#).expect("the pattern is valid")
+});
 
 pub struct Site {
     url: DocsUrl,
@@ -92,6 +99,14 @@ impl Site {
     /// The path that `address` has on this site, if it is whole or is relative to the site's top.
     pub fn path_of(&self, address: &str) -> Option<String> {
         self.url.follow(&self.url.base_path(), address)
+    }
+
+    /// Where each address on this site leads that `text`, such as a command, holds. Each comes with its offset there.
+    pub fn arrivals_in(&self, text: &str) -> impl Iterator<Item = (usize, Arrival)> {
+        ADDRESS.captures_iter(text).filter_map(|found| {
+            let address = if found.get(1).is_some() { &found[0] } else { found[2].trim_start_matches('/') };
+            Some((found.get(0)?.start(), self.arrival(&self.path_of(address)?)))
+        })
     }
 
     /// Where a client that follows redirects gets to from `path`.

@@ -67,6 +67,12 @@ pub fn for_files(files: &FileSet, pages: &Pages, url: &DocsUrl) -> Routes {
     for (name, _) in files.iter() {
         if let Some(path) = STATIC_FOLDERS.iter().find_map(|folder| name.strip_prefix(folder)) {
             builder.add(path, builder.serving(name));
+            let Some(stem) = path.strip_suffix(".html") else { continue };
+            builder.add(stem, builder.serving(name));
+            if let Some(folder) = stem.strip_suffix("/index") {
+                builder.add(&format!("{folder}/"), builder.serving(name));
+                builder.add(folder, builder.moved_to(&format!("{folder}/")));
+            }
         }
     }
     builder.routes

@@ -33,6 +33,7 @@ fn a_site_below_a_path_has_its_pages_and_its_own_llms_txt_there() {
     assert_eq!(page("/docs"), Arrival::Page("index.html".into()));
     assert_eq!(page("a%20100%25/%C3%A9/"), Arrival::Page("a 100%/é.md".into()));
     assert_eq!(page("/index.html"), Arrival::Missing("/index.html".into()));
+    assert_eq!(page("/"), Arrival::Missing("/".into()));
     assert!(site.files.get(generated::LLMS_FILE).is_none());
     assert_eq!(Vec::from_iter(broken_links(&site).into_iter().flat_map(|link| link.missing)), ["/docs/gone"]);
 }

@@ -146,7 +146,7 @@ impl Collector<'_> {
         let Some(path) = found else { return Ok(()) };
         let folder = path.parent().unwrap_or(&path);
         if copied_folder.is_none() && !self.lab.root().starts_with(folder) {
-            let skipped = [folder.join(".git"), folder.join(".env")];
+            let skipped = [folder.join(".git")];
             self.files.insert_all(server, &list_exactly(folder, ListingLimits::BATCH, &skipped)?);
             *copied_folder = Some(folder.into());
         }

@@ -3,6 +3,9 @@
 mod mcp;
 mod paths;
 mod skills;
+mod withheld;
+
+pub(super) use withheld::WithheldFolders;
 
 use super::Lab;
 use crate::diagnostic::{Error, Result};
@@ -12,7 +15,12 @@ use serde_json::Value;
 use std::path::PathBuf;
 
 /// A variant's folder of guidance, from the instructions, skills and MCP servers as the operator has named them.
-pub(super) fn own_folder(lab: &Lab, instructions: &[String], skills: &[String], mcp: Option<&Value>) -> Result<FileSet> {
+pub(super) fn own_folder(
+    lab: &Lab,
+    instructions: &[String],
+    skills: &[String],
+    mcp: Option<&Value>,
+) -> Result<FileSet> {
     let mut files = FileSet::default();
     if !instructions.is_empty() {
         let texts = instructions.iter().map(|given| instructions_text(lab, given)).collect::<Result<Vec<_>>>()?;

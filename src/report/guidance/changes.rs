@@ -3,6 +3,7 @@
 use super::given::GivenGuidance;
 use crate::diagnostic::Result;
 use crate::files::FileSource;
+use crate::guidance::{SKILL_FILE, front_matter};
 use crate::lab::Lab;
 use crate::ledger::{Ledger, ResultFilter, Uptake};
 use crate::model::GuidanceKind;
@@ -27,6 +28,9 @@ pub struct GuidanceChanges {
     pub more: usize,
     /// How many attempts met any of the changes. `None` if some attempts' reading could not be seen.
     pub read: Option<ReadCount>,
+    /// Whether a skill's description or an MCP server differs. A model is shown those without asking for them.
+    #[serde(skip)]
+    pub has_announced_change: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -98,17 +102,26 @@ impl GuidanceChanges {
         files.sort_by_key(|change| {
             (Reverse(change.read.map(|read| read.attempts)), change.state != ChangeState::Changed)
         });
+        let has_announced_change = files.iter().any(|change| is_announced(change, &a, &b));
         let more = files.split_off(files.len().min(MAX_FILES)).len();
         for change in &mut files {
             let key = (change.kind, change.file.clone());
             change.add_diff(a.files.get(&key), b.files.get(&key));
         }
-        Ok((!files.is_empty()).then_some(Self { files, more, read: is_known.then_some(any) }))
+        Ok((!files.is_empty()).then_some(Self { files, more, read: is_known.then_some(any), has_announced_change }))
     }
 
     pub fn is_unread(&self) -> bool {
         self.read.is_some_and(|read| read.attempts == 0)
     }
+}
+
+fn is_announced(change: &GuidanceChange, a: &GivenGuidance, b: &GivenGuidance) -> bool {
+    let settings_in = |given: &GivenGuidance| {
+        let text = given.files.get(&(change.kind, change.file.clone()))?.read_text(&change.file).ok()?;
+        Some(front_matter::split(&text).0.to_owned())
+    };
+    change.kind == GuidanceKind::Mcp || (change.file.ends_with(SKILL_FILE) && settings_in(a) != settings_in(b))
 }
 
 fn only_variant(lab: &Lab, ledger: &Ledger, side: &ComparisonSide) -> Result<Option<GivenGuidance>> {

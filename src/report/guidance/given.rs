@@ -42,7 +42,9 @@ impl GivenGuidance {
             (GuidanceKind::Skills, "skills/", &own_folder.folder(SKILLS_FOLDER)),
             (GuidanceKind::Mcp, "mcp/", &own_folder.folder(MCP_FOLDER)),
         ] {
-            files.extend(folder.iter().map(|(name, source)| ((kind, format!("{prefix}{name}")), source.clone())));
+            // The docs of an older batch may hold files that were never served, such as `.env`.
+            let shown = folder.iter().filter(|(name, _)| !name.split('/').any(|part| part.starts_with('.')));
+            files.extend(shown.map(|(name, source)| ((kind, format!("{prefix}{name}")), source.clone())));
         }
         files.extend(
             guidance
