@@ -18,6 +18,7 @@ mod model;
 mod outcome;
 mod process;
 mod report;
+mod review;
 mod runtime;
 mod serve;
 mod stack;

@@ -10,6 +10,7 @@ const LAYERS: &[&[&str]] = &[
     &["cli"],
     &["ui", "serve"],
     &["report", "editing"],
+    &["review"],
     &["batch"],
     &["attempt"],
     &["agent", "runtime", "ledger"],

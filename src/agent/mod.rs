@@ -20,7 +20,7 @@ pub use entry::{Entry, EntryKind};
 pub use guidance_places::GuidancePlaces;
 pub use output_reader::OutputReader;
 pub use output_times::{OutputMark, TIMES_FILE};
-pub use step::{NumberedEntry, Step};
+pub use step::{NumberedEntry, Step, StepUsage};
 pub use traffic::{TRAFFIC_FILE, last_message as last_message_in_traffic};
 pub use transcript::{OUTPUT_FILE, PROMPT_FILE, Transcript};
 

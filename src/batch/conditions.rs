@@ -17,7 +17,7 @@ pub(super) fn conditions_of(
     mut setup: Setup,
 ) -> Result<Vec<Condition>> {
     let agent = match kind {
-        BatchKind::Run => Agent::from_selection(selection, files)?,
+        BatchKind::Run | BatchKind::Review => Agent::from_selection(selection, files)?,
         BatchKind::Validate => Agent::Reference,
         BatchKind::Up | BatchKind::Regrade => Agent::Operator,
     };

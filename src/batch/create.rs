@@ -132,7 +132,7 @@ impl<'a> Runner<'a> {
             policy: draft.settings.policy,
             conditions: draft.conditions,
             is_unattended: false,
-            can_resume: batch.kind == BatchKind::Run,
+            can_resume: batch.kind.runs_agents(),
             startup_limit: Semaphore::default(),
             controls: ControlCache::default(),
             memory: MemoryLog::default(),

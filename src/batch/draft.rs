@@ -93,7 +93,7 @@ impl BatchDraft {
     }
 
     /// Reads and checks each condition that `settings` ask for in `files`.
-    pub(super) fn from_files(kind: BatchKind, settings: BatchSettings, files: FileSet) -> Result<Self> {
+    pub fn from_files(kind: BatchKind, settings: BatchSettings, files: FileSet) -> Result<Self> {
         let mut conditions = Vec::new();
         for selection in &settings.variants {
             for setup in Setup::read_all(&files, selection)? {

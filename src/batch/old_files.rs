@@ -5,13 +5,21 @@
 use super::Runner;
 use crate::diagnostic::{ErrorContext, Result};
 use crate::files;
-use crate::model::{Span, Time};
+use crate::model::{AttemptId, Span, Time};
+use std::collections::BTreeSet;
+
+/// How many old attempts have lost their files, and how many have kept them.
+pub struct FreedAttempts {
+    pub freed: usize,
+    pub kept: usize,
+}
 
 impl Runner<'_> {
     /// Deletes the folders of attempts older than `age` and of their workers, and keeps their rows in the ledger.
-    /// Returns how many attempts there were.
-    pub fn free_older_than(&self, age: Span) -> Result<usize> {
-        let attempts = self.ledger.freeable_attempts(Time::now() - age.0)?;
+    /// The attempts in `cited` keep their files.
+    pub fn free_older_than(&self, age: Span, cited: &BTreeSet<AttemptId>) -> Result<FreedAttempts> {
+        let old = self.ledger.freeable_attempts(Time::now() - age.0)?;
+        let (kept, attempts): (Vec<_>, Vec<_>) = old.into_iter().partition(|attempt| cited.contains(attempt));
         for attempt in &attempts {
             self.cancel.check()?;
             // Recorded first, so that no row ever points at a half-deleted folder.
@@ -22,6 +30,6 @@ impl Runner<'_> {
                 files::remove_tree(&folder).doing(format!("remove {}", folder.display()))?;
             }
         }
-        Ok(attempts.len())
+        Ok(FreedAttempts { freed: attempts.len(), kept: kept.len() })
     }
 }

@@ -8,7 +8,6 @@ use crate::diagnostic::{Error, Result};
 use crate::files::FileSet;
 use crate::guidance::{INSTRUCTIONS_FILE, MCP_FOLDER, SKILLS_FOLDER};
 use crate::lab::Setup;
-use crate::ledger::BatchKind;
 use crate::model::{BatchId, Cancel, GuidanceKind, Observer, PinKey, Pins, RuntimeKind};
 use crate::runtime::{Runtime, WorkerSpec};
 use crate::stack::{Stack, WorkerIdentity};
@@ -110,7 +109,7 @@ pub fn input_pins(draft: &BatchDraft) -> Result<Pins> {
             pins.insert(PinKey::Sandbox { stack: stack.name.clone() }, sandbox.to_string());
         }
     }
-    if draft.kind == BatchKind::Run {
+    if draft.kind.runs_agents() {
         let has_variants = draft.settings.variants.len() > 1;
         for condition in &draft.conditions {
             let variant = has_variants.then(|| condition.setup.variant.clone());

@@ -13,7 +13,7 @@ use std::path::PathBuf;
 pub struct BatchRemoval<'a> {
     lab: &'a Lab,
     ledger: &'a Ledger,
-    /// The batches that were named, followed by the regrades that have graded nothing else.
+    /// The batches that were named, followed by their reviews and the regrades that have graded nothing else.
     pub batches: Vec<BatchId>,
     /// What these batches have and no other has.
     pub files: BatchFiles,
@@ -25,6 +25,10 @@ impl<'a> BatchRemoval<'a> {
         // A batch that the ledger lacks may use the same frozen files.
         ledger.require_up_to_date()?;
         let mut batches = named.to_vec();
+        for batch in named {
+            // A reviewer's batch holds copies of the transcripts.
+            batches.extend(ledger.reviews_of(batch)?.into_iter().filter(|review| !named.contains(review)));
+        }
         for regrade in ledger.regrades_of(named)? {
             let has_graded_others = ledger.batches_graded_by(&regrade)?.iter().any(|graded| !named.contains(graded));
             if !has_graded_others && !batches.contains(&regrade) {

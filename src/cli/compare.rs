@@ -8,11 +8,11 @@ use crate::ui;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The baseline: a variant's name, a batch's id, or BATCH/VARIANT
+    /// The baseline: a variant's name, a batch's id or name, or BATCH/VARIANT
     a: String,
     /// What to compare with the baseline, written in the same way
     b: String,
-    /// The batch in which to look for A or B when it is only a variant's name [default: the latest]
+    /// The batch in which to look for A or B when it is only a variant's name [default: the latest that has it]
     #[arg(long, value_name = "ID")]
     batch: Option<String>,
     /// Compare only trials of this assignment; may be repeated
@@ -25,9 +25,8 @@ pub struct Args {
 
 pub fn run(invocation: &Invocation, args: &Args) -> Result<ExitStatus> {
     let ledger = invocation.ledger()?;
-    let batch = invocation.batch_or_latest(&ledger, args.batch.as_deref())?;
-    let baseline = ComparisonSide::find(&ledger, &args.a, batch.as_ref())?;
-    let changed = ComparisonSide::find(&ledger, &args.b, batch.as_ref())?;
+    let batch = args.batch.as_deref().map(|given| ledger.find_batch(given)).transpose()?;
+    let [baseline, changed] = ComparisonSide::find_both(&ledger, [&args.a, &args.b], batch.as_ref())?;
     ledger.check_filter(&ResultFilter {
         assignments: args.assignment.clone(),
         ..ResultFilter::of_batch(&baseline.batch)

@@ -9,11 +9,13 @@ use crate::batch::{Orphan, RescuedWork, Runner};
 use crate::diagnostic::{Error, Result};
 use crate::ledger::Ledger;
 use crate::model::{Span, counted};
+use crate::review::FindingList;
 use crate::ui;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Also delete the saved work and logs of attempts older than this, such as 30d; their results stay on record
+    /// Also delete the saved work and logs of attempts older than this, such as 30d, unless an open finding cites them;
+    /// their results stay on record
     #[arg(long, value_name = "DURATION")]
     older_than: Option<Span>,
     /// Also save and remove the workers that a deleted lab has left. `labctl doctor` gives that lab's id
@@ -36,6 +38,8 @@ struct Cleanup {
     orphans: Vec<RescuedWork>,
     /// Old attempts whose files have been deleted.
     freed: usize,
+    /// Old attempts that have kept their files, because an open finding cites them.
+    kept: usize,
     /// Attempts, workers and hosts that could not be cleared up.
     failed: usize,
 }
@@ -71,6 +75,9 @@ pub fn run(invocation: &Invocation, args: &Args) -> Result<ExitStatus> {
         );
         if args.older_than.is_some() {
             summary += &format!(", deleted the files of {}", counted(cleanup.freed, "old attempt"));
+        }
+        if cleanup.kept > 0 {
+            summary += &format!(", kept those of {} that open findings cite", cleanup.kept);
         }
         ui::print(&summary);
     }
@@ -118,7 +125,10 @@ fn clear_up(runner: &Runner, older_than: Option<Span>, cleanup: &mut Cleanup) ->
         cleanup.failed += strays.failed;
     }
     if let Some(age) = older_than {
-        cleanup.freed = runner.free_older_than(age)?;
+        let open = FindingList::of_lab(runner.ledger)?.findings.into_iter().filter(|finding| finding.state.is_open());
+        let attempts = runner.free_older_than(age, &open.flat_map(|finding| finding.attempts).collect())?;
+        cleanup.freed = attempts.freed;
+        cleanup.kept = attempts.kept;
     }
     runner.cancel.check()
 }

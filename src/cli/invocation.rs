@@ -6,7 +6,7 @@ use crate::batch::{self, BatchDraft, OrphanSearch, Runner, RuntimeChoice};
 use crate::diagnostic::{Error, Result};
 use crate::lab::{Lab, Plan};
 use crate::ledger::{Ledger, Migration};
-use crate::model::{BatchId, Cancel, Observer, ProgressEvent, RuntimeKind};
+use crate::model::{Cancel, Observer, ProgressEvent, RuntimeKind};
 use crate::process::{self, StopSignal};
 use crate::runtime::{Docker, Host, HostSandbox, Kubernetes, OwningLab, Runtime};
 use crate::ui::{self, ProgressDisplay};
@@ -52,14 +52,6 @@ impl Invocation {
             ));
         }
         Ok(ledger)
-    }
-
-    /// The batch that was named, or else the latest.
-    pub fn batch_or_latest(&self, ledger: &Ledger, given: Option<&str>) -> Result<Option<BatchId>> {
-        match given {
-            Some(given) => Ok(Some(ledger.find_batch(given)?)),
-            None => ledger.latest_batch(),
-        }
     }
 
     /// The runtime of that kind, for reaching this lab's workers.

@@ -52,10 +52,10 @@ fn man_page() -> Result<String> {
     let mut overview = Vec::new();
     clap_mangen::Man::new(labctl.clone()).render(&mut overview).doing("write the man page")?;
     let mut page = String::from_utf8_lossy(&overview).into_owned();
-    for command in visible_subcommands(&labctl) {
+    for (name, command) in all_commands(&labctl) {
         // In roff, `\e` is a backslash, and `\&` keeps a line that starts with a dot from being read as a request.
         let help = help_without_common_options(command).replace('\\', "\\e").replace('\n', "\n\\&");
-        page += &format!(".SH \"LABCTL {}\"\n.nf\n{help}\n.fi\n", command.get_name().to_uppercase());
+        page += &format!(".SH \"LABCTL {}\"\n.nf\n{help}\n.fi\n", name.to_uppercase());
     }
     Ok(page)
 }
@@ -65,8 +65,8 @@ fn markdown_reference() -> String {
     let labctl = root_command();
     let section = |name: &str, help: String| format!("## {name}\n\n```text\n{}\n```\n", help.trim_end());
     let mut sections = vec![section("labctl", labctl.clone().render_help().to_string())];
-    for command in visible_subcommands(&labctl) {
-        sections.push(section(command.get_name(), help_without_common_options(command)));
+    for (name, command) in all_commands(&labctl) {
+        sections.push(section(&name, help_without_common_options(command)));
     }
     format!("# Command reference\n\nMade by `just reference` from the commands' own help.\n\n{}", sections.join("\n"))
 }
@@ -76,6 +76,17 @@ fn root_command() -> clap::Command {
     let mut command = Cli::command().disable_help_subcommand(true).term_width(HELP_WIDTH);
     command.build();
     command
+}
+
+/// Each command by its whole name, such as `findings`, followed by its subcommands, such as `findings merge`.
+fn all_commands(labctl: &clap::Command) -> Vec<(String, &clap::Command)> {
+    let mut commands = Vec::new();
+    for command in visible_subcommands(labctl) {
+        let name = command.get_name();
+        commands.push((name.to_owned(), command));
+        commands.extend(visible_subcommands(command).map(|inner| (format!("{name} {}", inner.get_name()), inner)));
+    }
+    commands
 }
 
 fn visible_subcommands(command: &clap::Command) -> impl Iterator<Item = &clap::Command> {

@@ -3,10 +3,12 @@
 //! Each command has a file with its arguments and a `run` function; the other files hold what commands share. Doc
 //! comments on clap types are the text of `--help`, so they are written for operators.
 
+mod batches;
 mod cancel;
 mod check;
 mod compare;
 mod cp;
+mod curate;
 mod detach;
 mod doctor;
 mod doctor_agent;
@@ -15,6 +17,7 @@ mod down;
 mod exec;
 mod export;
 mod filter;
+mod findings;
 mod forward;
 mod gc;
 mod init;
@@ -35,6 +38,7 @@ mod repair;
 mod report;
 mod results;
 mod resume;
+mod review;
 mod rm;
 mod run;
 mod run_batch;
@@ -159,6 +163,9 @@ enum Command {
     Rm(rm::Args),
     /// Rebuild a damaged or lost ledger, restore damaged inputs, and say what cannot be mended
     Repair,
+    /// List the lab's batches, or give one a name
+    #[command(after_help = "Examples:\n  labctl batches\n  labctl batches name latest tuesday")]
+    Batches(batches::Args),
     /// List a batch's attempts with their verdicts, and its pass rates
     #[command(
         after_help = "Examples:\n  labctl results --verdict fail\n  labctl results --all --rates\n  labctl results --min-pass-rate 80%"
@@ -183,6 +190,16 @@ enum Command {
         after_help = "Examples:\n  labctl export --all --out attempts.csv\n  labctl export --format junit\n  labctl export --format lab --out ../for-review\n  labctl export --all --harper https://records.example:9925"
     )]
     Export(export::Args),
+    /// Find out why a batch went as it did: read its attempts, and make findings with checked quotes
+    #[command(
+        after_help = "Examples:\n  labctl review\n  labctl review --agent claude-code --batch-budget 10 --workers 5"
+    )]
+    Review(Box<review::Args>),
+    /// List the findings of reviews and notes, decide about them, or export them for tickets
+    #[command(
+        after_help = "Examples:\n  labctl findings --state open\n  labctl findings reject f3a9 --reason 'the assignment asks for it'\n  labctl findings fixed f07c --by today patched\n  labctl findings export --out findings.md"
+    )]
+    Findings(findings::Args),
     /// Record something that you noticed about an attempt, for reports to list as a finding
     #[command(
         after_help = "Example:\n  labctl note a4k2 --class doc-gap 'nothing says that config.yaml replaces the defaults'"
@@ -258,6 +275,9 @@ fn dispatch(cli: Cli) -> Result<ExitStatus> {
         Command::Report(args) => report::run(&invocation, &args),
         Command::Serve(args) => serve::run(invocation, &args),
         Command::Export(args) => export::run(&invocation, &args),
+        Command::Batches(args) => batches::run(&invocation, &args),
+        Command::Review(args) => review::run(&invocation, *args),
+        Command::Findings(args) => findings::run(&invocation, args),
         Command::Note(args) => note::run(&invocation, &args),
         Command::Regrade(args) => regrade::run(&invocation, &args),
         Command::Override(args) => override_verdict::run(&invocation, &args),

@@ -1,11 +1,9 @@
 //! `labctl note` records a finding: something that the operator noticed about an attempt, which reports then list.
 
 use super::{ExitStatus, Invocation};
-use crate::diagnostic::{Error, Result};
+use crate::diagnostic::Result;
+use crate::review::curate::{MAX_CLASS_CHARS, MAX_TEXT_CHARS, checked_text};
 use crate::ui;
-
-const MAX_CLASS_CHARS: usize = 60;
-const MAX_TEXT_CHARS: usize = 4000;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -19,10 +17,8 @@ pub struct Args {
 }
 
 pub fn run(invocation: &Invocation, args: &Args) -> Result<ExitStatus> {
-    let class = args.class.trim();
-    let text = args.text.trim();
-    check_length("class", class, MAX_CLASS_CHARS)?;
-    check_length("text", text, MAX_TEXT_CHARS)?;
+    let class = &checked_text("class", &args.class, MAX_CLASS_CHARS)?;
+    let text = &checked_text("text", &args.text, MAX_TEXT_CHARS)?;
     let ledger = invocation.ledger()?;
     let attempt = ledger.find_attempt(&args.attempt)?;
     ledger.add_finding(&attempt, class, text)?;
@@ -32,12 +28,4 @@ pub fn run(invocation: &Invocation, args: &Args) -> Result<ExitStatus> {
         ui::print(&ui::terminal_safe(&format!("noted {class} on {attempt}")));
     }
     Ok(ExitStatus::Done)
-}
-
-/// Fails if `value`, the finding's `field`, is empty or too long.
-fn check_length(field: &str, value: &str, max_chars: usize) -> Result<()> {
-    if !(1..=max_chars).contains(&value.chars().count()) {
-        return Err(Error::bad_input(format!("a finding's {field} must have from 1 to {max_chars} characters")));
-    }
-    Ok(())
 }

@@ -140,7 +140,7 @@ fn results_to_regrade(ledger: &Ledger, ids: &[String]) -> Result<Vec<AttemptResu
     };
     let mut results: Vec<AttemptResult> = Vec::new();
     for id in &ids {
-        let found = if show::is_batch_id(id) {
+        let found = if show::names_batch(ledger, id)? {
             gradable_results(ledger, &ledger.find_batch(id)?)?
         } else {
             vec![ledger.find_result(id)?]

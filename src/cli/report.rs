@@ -29,7 +29,10 @@ enum Format {
 
 pub fn run(invocation: &Invocation, args: &Args) -> Result<ExitStatus> {
     let ledger = invocation.ledger()?;
-    let batch = invocation.batch_or_latest(&ledger, args.batch.as_deref())?;
+    let batch = match &args.batch {
+        Some(given) => Some(ledger.find_batch(given)?),
+        None => ledger.batch_to_show()?,
+    };
     let batch =
         batch.ok_or_else(|| Error::bad_input("there is no batch to report on").hint("`labctl run` makes one"))?;
     let report = BatchReport::of(&invocation.lab, &ledger, &batch)?;

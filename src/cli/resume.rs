@@ -3,12 +3,13 @@
 //! If another labctl is already running the batch, this one joins it and adds workers of its own.
 
 use super::run_batch::{self, RunMode};
-use super::{ExitStatus, Invocation};
+use super::{ExitStatus, Invocation, review};
 use crate::batch::{BatchDraft, Runner, runners_of};
 use crate::diagnostic::{Error, Result};
-use crate::lab::BatchPolicy;
+use crate::lab::{BatchPolicy, Plan};
 use crate::ledger::{Batch, BatchKind, Ledger};
 use crate::model::{BatchId, Dollars, ProgressEvent, Time, counted};
+use crate::review::Reviewer;
 use crate::ui;
 
 #[derive(clap::Args)]
@@ -49,6 +50,9 @@ pub fn run(invocation: &Invocation, args: &Args) -> Result<ExitStatus> {
             batch.id, batch.runtime
         )));
     }
+    if batch.kind == BatchKind::Review {
+        return resume_review(invocation, &ledger, &batch, args);
+    }
     if let Some(budget) = args.batch_budget {
         batch.settings["batch_budget"] = budget.0.into();
     }
@@ -79,8 +83,26 @@ pub fn run(invocation: &Invocation, args: &Args) -> Result<ExitStatus> {
     })
 }
 
+/// Carries on with the review that `batch` is a part of, through to its findings.
+fn resume_review(invocation: &Invocation, ledger: &Ledger, batch: &Batch, args: &Args) -> Result<ExitStatus> {
+    if args.detach {
+        return Err(Error::bad_input(format!(
+            "the batch {} is a review, which cannot run in the background",
+            batch.id
+        )));
+    }
+    let changes =
+        Plan { workers: args.workers, until: args.until.clone(), batch_budget: args.batch_budget, ..Plan::default() };
+    review::run_reviewer(
+        invocation,
+        ledger,
+        &Reviewer::resuming(&invocation.lab, batch, &changes)?,
+        Some(batch.runtime),
+    )
+}
+
 /// The batch that the operator named, or else the newest with trials left. `None` if it has no trials left or there
-/// is no such batch. Fails for a batch that `labctl run` did not make.
+/// is no such batch. Fails for a batch that neither `run` nor `review` made.
 fn find_unfinished_batch(ledger: &Ledger, given: Option<&str>) -> Result<Option<Batch>> {
     let unfinished = ledger.unfinished_batches()?;
     let id = match (given, unfinished.first()) {
@@ -89,9 +111,9 @@ fn find_unfinished_batch(ledger: &Ledger, given: Option<&str>) -> Result<Option<
         (None, None) => return Ok(None),
     };
     let batch = ledger.batch(&id)?;
-    if batch.kind != BatchKind::Run {
+    if !batch.kind.runs_agents() {
         return Err(Error::bad_input(format!(
-            "the batch {} came from `{}`, and only one from `run` can be resumed",
+            "the batch {} came from `{}`, and only one from `run` or `review` can be resumed",
             batch.id, batch.kind
         )));
     }

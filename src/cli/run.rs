@@ -18,6 +18,9 @@ use crate::ui::{self, Table};
 pub struct Args {
     /// A plan file that says what to run: its name in plans/, or its path. Flags override what it says
     plan: Option<String>,
+    /// A name for the batch, which any command then takes in place of its id
+    #[arg(long, value_name = "NAME")]
+    name: Option<String>,
     /// How many agents work at once, each in a worker of its own [default: 1, or the sum of `slots` if the lab lists
     /// Docker hosts in hosts.yaml]
     #[arg(long, short, value_name = "N")]
@@ -135,6 +138,7 @@ impl Args {
         let plan = self.agent.apply_to(plan);
         let plan = self.limits.apply_to(plan);
         Plan {
+            name: self.name,
             workers: self.workers,
             assignments: self.assignment,
             only: self.only,

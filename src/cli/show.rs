@@ -17,7 +17,7 @@ pub struct Args {
 
 pub fn run(invocation: &Invocation, args: &Args) -> Result<ExitStatus> {
     let ledger = invocation.ledger()?;
-    if is_batch_id(&args.id) {
+    if names_batch(&ledger, &args.id)? {
         print_batch(invocation, &ledger, &args.id)?;
         return Ok(ExitStatus::Done);
     }
@@ -66,7 +66,7 @@ fn print_transcript(invocation: &Invocation, detail: &AttemptDetail) -> Result<(
     Ok(())
 }
 
-/// Whether an id that the operator gave names a batch. An id's first letter says what kind of thing it names.
-pub fn is_batch_id(id: &str) -> bool {
-    id.starts_with('b') || id == LATEST
+/// Whether what the operator gave means a batch. Unless it is a batch's name, its first letter says what it is.
+pub fn names_batch(ledger: &Ledger, given: &str) -> Result<bool> {
+    Ok(given.starts_with('b') || given == LATEST || ledger.batch_named(given)?.is_some())
 }

@@ -4,6 +4,7 @@
 //! settings, which hold a [`Selection`] for each variant, which gives a [`Setup`] for each assignment.
 
 mod assignment;
+mod batch_name;
 mod blank_agent;
 pub mod compose;
 mod copied_gateway;
@@ -24,10 +25,11 @@ mod submission;
 mod variant;
 
 pub use assignment::{Assignment, CheckFormat, GradingMode};
+pub use batch_name::checked_batch_name;
 pub use plan::{DEFAULT_VARIANT, Plan};
 pub use prices::{PRICES_FILE, read_prices};
 pub use selection::{DEFAULT_STACK, Selection};
-pub use settings::{BatchPolicy, BatchSettings, MAX_WORKERS};
+pub use settings::{BatchPolicy, BatchSettings, MAX_WORKERS, ReviewTerms};
 pub use setup::Setup;
 pub use store::Store;
 

@@ -3,6 +3,7 @@
 //! Both are read into a [`Plan`]. The flags are laid over the file, and the result is resolved into a batch's settings.
 //! The doc comments of the keys appear in the JSON Schema for plan files.
 
+use super::batch_name::checked_batch_name;
 use super::blank_agent::refuse_blank_agent;
 use super::names::{Names, one_or_many};
 use super::settings::{BatchPolicy, BatchSettings, MAX_WORKERS, check_workers};
@@ -30,6 +31,8 @@ const MAX_TRIALS: usize = 100_000;
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Plan {
+    /// A name for the batch, which commands take in place of its id.
+    pub name: Option<String>,
     #[serde(alias = "assignment", deserialize_with = "one_or_many")]
     #[schemars(with = "Names")]
     pub assignments: Vec<String>,
@@ -175,6 +178,7 @@ impl Plan {
         let names_agent = flags.names_agent();
         let names_runtime = flags.runtime.is_some() || flags.no_sandbox;
         Self {
+            name: flags.name.or(self.name),
             variants: self.variants,
             assignments: if flags.assignments.is_empty() { self.assignments } else { flags.assignments },
             only: if flags.only.is_empty() { self.only } else { flags.only },
@@ -319,6 +323,8 @@ impl Plan {
             batch_budget: self.batch_budget,
             rounds: self.rounds.unwrap_or(defaults.rounds),
             share_notes: self.share_notes,
+            name: self.name.as_deref().map(checked_batch_name).transpose()?,
+            review: None,
         })
     }
 

@@ -4,7 +4,7 @@
 
 use super::{Selection, Setup, deadline};
 use crate::diagnostic::{Error, Result};
-use crate::model::{Dollars, Share, Size, Span, Time};
+use crate::model::{BatchId, Dollars, Share, Size, Span, Time};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -59,6 +59,23 @@ pub struct BatchPolicy {
     pub notify: Option<String>,
     /// labctl exits with status 3 if a smaller share of the graded trials pass.
     pub min_pass_rate: Option<Share>,
+    /// What the operator calls the batch.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// Set only in the batches of `review`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub review: Option<ReviewTerms>,
+}
+
+/// What the batches of one review by an agent have in common.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ReviewTerms {
+    /// The batch that is reviewed.
+    pub batch: BatchId,
+    /// A digest of the agent, its model and its rubric.
+    pub reviewer: String,
+    /// What they may spend together.
+    pub budget: Option<Dollars>,
 }
 
 impl Default for BatchPolicy {
@@ -78,6 +95,8 @@ impl Default for BatchPolicy {
             until: None,
             notify: None,
             min_pass_rate: None,
+            name: None,
+            review: None,
         }
     }
 }

@@ -18,6 +18,20 @@ pub enum BatchKind {
     Up,
     Validate,
     Regrade,
+    /// The attempts of an agent that reviews another batch.
+    Review,
+}
+
+impl BatchKind {
+    /// Whether its attempts count in results and rates.
+    pub fn has_results(self) -> bool {
+        matches!(self, Self::Run | Self::Up)
+    }
+
+    /// Whether agents work through its trials, so that it can be stopped and resumed.
+    pub fn runs_agents(self) -> bool {
+        matches!(self, Self::Run | Self::Review)
+    }
 }
 
 /// How soon `labctl cancel` has asked a batch to stop.
@@ -166,9 +180,9 @@ impl Ledger {
         Ok(self.query(sql, [], |row| row.get(0))?.pop())
     }
 
-    /// The batches of `run` that have trials left, newest first.
+    /// The batches of `run` and `review` that have trials left, newest first.
     pub fn unfinished_batches(&self) -> Result<Vec<BatchId>> {
-        let sql = "SELECT id FROM batches WHERE kind = 'run'
+        let sql = "SELECT id FROM batches WHERE kind IN ('run', 'review')
                    AND EXISTS (SELECT 1 FROM trials WHERE batch = batches.id AND state IN ('waiting', 'running'))
                    ORDER BY rowid DESC";
         self.query(sql, [], |row| row.get(0))

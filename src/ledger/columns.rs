@@ -4,8 +4,8 @@
 //! they are defined.
 
 use crate::model::{
-    AttemptId, BatchId, Cause, GuidanceKind, LabId, PinKey, RunnerId, RuntimeKind, Time, TranscriptFormat, TrialId,
-    Verdict, WorkerId,
+    AttemptId, BatchId, Cause, FindingId, FindingSource, FindingState, GuidanceKind, LabId, PinKey, RunnerId,
+    RuntimeKind, Severity, Time, TranscriptFormat, TrialId, Verdict, WorkerId,
 };
 use crate::outcome::{ControlWork, DecidingRule};
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, ValueRef};
@@ -51,10 +51,11 @@ macro_rules! serialize_as_text {
 
 pub(super) use {enum_columns, serialize_as_text, text_columns};
 
-text_columns!(|text: &str| Ok(text.to_owned().into()); LabId, BatchId, TrialId, AttemptId, WorkerId, RunnerId);
+text_columns!(|text: &str| Ok(text.to_owned().into()); LabId, BatchId, TrialId, AttemptId, WorkerId, RunnerId, FindingId);
 text_columns!(|text: &str| text.parse().map_err(FromSqlError::other); Time);
 text_columns!(|text: &str| Ok(PinKey::from_name(text)); PinKey);
 enum_columns!(TranscriptFormat, Verdict, Cause, RuntimeKind, DecidingRule, ControlWork, GuidanceKind);
+enum_columns!(FindingSource, FindingState, Severity);
 
 /// Wraps a value that is stored as JSON text.
 pub struct Json<T>(pub T);

@@ -86,6 +86,7 @@ impl Ledger {
         let mut others = copy.all_batches()?;
         others.retain(|batch| !batches.contains(batch));
         copy.delete_batches(&others)?;
+        copy.drop_unused_curations()?;
         copy.write(|transaction| {
             lab_id::disown_workers_and_runners(transaction)?;
             transaction.execute_batch(

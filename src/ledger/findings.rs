@@ -1,4 +1,4 @@
-//! Stores the findings that operators attach to attempts with `labctl note`.
+//! Stores the notes that operators attach to attempts with `labctl note`. Each is a sighting of a finding.
 
 use super::Ledger;
 use crate::diagnostic::Result;

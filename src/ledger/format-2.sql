@@ -68,6 +68,47 @@ CREATE TABLE uptake (
   PRIMARY KEY (attempt, kind, name, missing)
 ) STRICT;
 
+-- Which attempts have been reviewed, what each shows, and what has been decided about each finding. Notes stay in
+-- `findings`, and count as sightings when they are read.
+CREATE TABLE reviews (
+  attempt TEXT NOT NULL REFERENCES attempts,
+  source TEXT NOT NULL,
+  dropped INTEGER NOT NULL,
+  PRIMARY KEY (attempt, source)
+) STRICT;
+
+CREATE TABLE sightings (
+  attempt TEXT NOT NULL REFERENCES attempts,
+  finding TEXT NOT NULL,
+  source TEXT NOT NULL,
+  class TEXT NOT NULL,
+  text TEXT NOT NULL,
+  severity TEXT,
+  recommendation TEXT,
+  page TEXT,
+  citations TEXT NOT NULL,
+  seconds REAL,
+  tokens INTEGER,
+  weight REAL NOT NULL,
+  PRIMARY KEY (attempt, finding)
+) STRICT;
+CREATE INDEX sightings_by_finding ON sightings (finding);
+
+CREATE TABLE curation (
+  finding TEXT PRIMARY KEY,
+  state TEXT NOT NULL,
+  reason TEXT,
+  class TEXT,
+  text TEXT,
+  severity TEXT,
+  recommendation TEXT,
+  ticket TEXT,
+  merged_into TEXT,
+  merged_by_model INTEGER NOT NULL,
+  fixed_by TEXT,
+  changed_at TEXT NOT NULL
+) STRICT;
+
 -- Format 1 kept only an attempt's phases, from which its stage follows.
 INSERT INTO stages
 SELECT

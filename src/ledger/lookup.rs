@@ -27,10 +27,13 @@ impl Ledger {
         })
     }
 
-    /// The one batch that `given` means. It is an id, the start of one, or [`LATEST`].
+    /// The one batch that `given` means. It is a name, an id, the start of one, or [`LATEST`].
     pub fn find_batch(&self, given: &str) -> Result<BatchId> {
         if given == LATEST {
             return self.latest_batch()?.ok_or_else(|| Error::not_found("there is no batch yet"));
+        }
+        if let Some(named) = self.batch_named(given)? {
+            return Ok(named);
         }
         let sql = "SELECT id FROM batches WHERE id BETWEEN ? AND ?";
         let matches = self.query(sql, (given, last_id_with_prefix(given)), |row| row.get(0))?;
@@ -60,8 +63,9 @@ fn last_id_with_prefix(prefix: &str) -> String {
 /// if there is just one match.
 fn single_match<T>(noun: &str, given: &str, mut matches: Vec<T>) -> Result<T> {
     let Some(found) = matches.pop() else {
+        let command = if noun == "batch" { "batches" } else { "results --all" };
         return Err(
-            Error::not_found(format!("there is no {noun} `{given}`")).hint("`labctl results --all` lists the ids")
+            Error::not_found(format!("there is no {noun} `{given}`")).hint(format!("`labctl {command}` lists the ids"))
         );
     };
     if !matches.is_empty() || given.is_empty() {

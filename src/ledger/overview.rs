@@ -11,6 +11,7 @@ use serde::Serialize;
 #[derive(Debug, Serialize)]
 pub struct BatchRow {
     pub batch: BatchId,
+    pub name: Option<String>,
     pub kind: BatchKind,
     pub runtime: RuntimeKind,
     pub started_at: Time,
@@ -87,6 +88,7 @@ pub struct OpenAttempt {
     pub since: String,
 }
 
+const BATCH_COLUMNS: &str = "SELECT id, settings ->> 'name', kind, runtime, started_at FROM batches";
 const TRIALS_AND_ATTEMPTS: &str = "trials JOIN attempts ON trial = trials.id";
 
 /// A trial that has not ended.
@@ -99,12 +101,16 @@ pub struct UnfinishedTrial {
 impl Ledger {
     /// One page of the batches of `run` and `up` that have trials, newest first.
     pub fn batch_rows(&self, skip: u32, count: u32) -> Result<Vec<BatchRow>> {
-        let sql = "SELECT id, kind, runtime, started_at FROM batches WHERE kind IN ('run', 'up')
-            AND EXISTS (SELECT 1 FROM trials WHERE batch = batches.id) ORDER BY rowid DESC LIMIT ? OFFSET ?";
-        self.query(sql, (count, skip), |row| {
-            let (batch, kind, runtime, started_at) = row.try_into()?;
-            Ok(BatchRow { batch, kind, runtime, started_at })
-        })
+        let sql = format!(
+            "{BATCH_COLUMNS} WHERE kind IN ('run', 'up') AND EXISTS (SELECT 1 FROM trials WHERE batch = batches.id)
+            ORDER BY rowid DESC LIMIT ? OFFSET ?"
+        );
+        self.query(&sql, (count, skip), batch_row)
+    }
+
+    /// The batches of every kind, newest first.
+    pub fn all_batch_rows(&self) -> Result<Vec<BatchRow>> {
+        self.query(&format!("{BATCH_COLUMNS} ORDER BY rowid DESC"), [], batch_row)
     }
 
     /// The verdicts of each assignment under each variant, in the order of their first trials.
@@ -240,4 +246,9 @@ impl Ledger {
             Ok(OpenAttempt { attempt, batch, assignment, variant, repeat, phase, since })
         })
     }
+}
+
+fn batch_row(row: &rusqlite::Row) -> rusqlite::Result<BatchRow> {
+    let (batch, name, kind, runtime, started_at) = row.try_into()?;
+    Ok(BatchRow { batch, name, kind, runtime, started_at })
 }

@@ -28,7 +28,7 @@ const fn rows(table: &'static str, test: &'static str) -> RowSet {
 const OF_GRADINGS: &str = "grading IN (SELECT id FROM gradings WHERE attempt = ?1)";
 
 /// All the rows that belong to an attempt. Each comes after those that it refers to.
-pub const ATTEMPT_ROWS: [RowSet; 16] = [
+pub const ATTEMPT_ROWS: [RowSet; 18] = [
     rows("attempts", "id = ?1"),
     rows("stages", "attempt = ?1"),
     rows("workers", "attempt = ?1"),
@@ -45,6 +45,8 @@ pub const ATTEMPT_ROWS: [RowSet; 16] = [
     rows("events", "attempt = ?1"),
     rows("fingerprints", "attempt = ?1"),
     rows("findings", "attempt = ?1"),
+    rows("reviews", "attempt = ?1"),
+    rows("sightings", "attempt = ?1"),
 ];
 
 /// The first line of every record, which says whose workers those in it are.
@@ -100,8 +102,20 @@ impl Ledger {
         let _ = self.write_record(&self.batch_record_path(batch), &BATCH_ROWS, batch.as_ref());
     }
 
-    /// Writes the records of every batch and attempt.
+    pub(super) fn curation_record_path(&self) -> PathBuf {
+        self.path.with_file_name("curation.jsonl")
+    }
+
+    /// Brings the record of all decisions about findings up to date. A failure is ignored, as for an attempt.
+    pub(super) fn update_curation_record(&self) {
+        let _ = self.write_record(&self.curation_record_path(), &[rows("curation", "?1 NOT NULL")], "");
+    }
+
+    /// Writes every record.
     pub(super) fn update_all_records(&self) -> Result<()> {
+        if !self.curations()?.is_empty() {
+            self.update_curation_record();
+        }
         for batch in self.query("SELECT id FROM batches", [], |row| row.get(0))? {
             self.update_batch_record(&batch);
         }

@@ -126,6 +126,12 @@ impl Ledger {
                     )),
                 }
             }
+            let path = self.curation_record_path();
+            if path.exists()
+                && let Err(cause) = in_savepoint(transaction, || restore_curation(transaction, &read_record(&path)?))
+            {
+                restored.problems.push(format!("{} cannot be used: {cause}", path.display()));
+            }
             restored.attempts = changed.len();
             if restored.batches + restored.attempts > 0 {
                 transaction.execute(ADD_MISSING_RUNNERS, [Time::now()])?;
@@ -201,6 +207,17 @@ fn restore_batch(transaction: &Transaction, record: &[RecordedRow]) -> RecordRes
         }
     }
     Ok(is_new)
+}
+
+/// Puts back each decision about a finding that is newer than the ledger's.
+fn restore_curation(transaction: &Transaction, record: &[RecordedRow]) -> RecordResult<()> {
+    let mut is_current = transaction.prepare("SELECT 1 FROM curation WHERE finding = ? AND changed_at >= ?")?;
+    for line in record.iter().filter(|line| line.table == "curation") {
+        if !is_current.exists(["finding", "changed_at"].map(|column| line.row.get(column).and_then(Value::as_str)))? {
+            insert(transaction, "INSERT OR REPLACE", line)?;
+        }
+    }
+    Ok(())
 }
 
 /// Replaces the attempt's rows with those of its record, if that has got further. Returns whether it did.

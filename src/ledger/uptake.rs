@@ -73,6 +73,9 @@ impl Ledger {
 
     /// Whether any attempt of the batch has read anything.
     pub fn has_uptake(&self, batch: &BatchId) -> Result<bool> {
+        if self.is_upgrade_postponed() {
+            return Ok(false);
+        }
         let sql =
             "SELECT 1 FROM uptake CROSS JOIN attempts ON attempts.id = attempt CROSS JOIN trials ON trials.id = trial
                    WHERE batch = ?";
@@ -81,6 +84,9 @@ impl Ledger {
 
     /// `None` for an attempt that had no guidance, was never saved, or is from ledger format 1.
     pub fn uptake(&self, attempt: &AttemptId) -> Result<Option<Uptake>> {
+        if self.is_upgrade_postponed() {
+            return Ok(None);
+        }
         let watched = self.query("SELECT watched FROM attempts WHERE id = ?", [attempt], |row| row.get(0))?.pop();
         let Some(Json(Some(watched))) = watched else { return Ok(None) };
         let sql =

@@ -10,11 +10,12 @@ use super::rates::{DEFAULT_K, RateRow, RateTable};
 use super::sample::{Figures, is_graded};
 use super::side::ComparisonSide;
 use super::timeline::{self, Timeline};
+use super::top_findings::TopFindings;
 use crate::batch::BatchState;
 use crate::diagnostic::Result;
 use crate::lab::Lab;
 use crate::ledger::{AttemptResult, Batch, DeniedHost, EventRecord, Ledger, OpenAttempt, PeakUsage, ResultFilter};
-use crate::model::{BatchId, Cause, Time, Verdict, counted};
+use crate::model::{BatchId, Cause, Time, Verdict, counted, normal_class};
 use serde::Serialize;
 
 /// How many of the latest alerts are listed. `pages/report.html` repeats this number.
@@ -55,11 +56,13 @@ pub struct BatchReport {
     pub failed_criteria: Vec<Group>,
     /// Every attempt but those that completed and passed, by cause and verdict.
     pub causes: Vec<Group>,
-    /// The attempts that have findings, by class alone.
+    /// The findings of reviews and notes that matter most.
+    pub review: TopFindings,
+    /// The attempts that have notes, by class alone.
     pub finding_classes: Vec<Group>,
-    /// The attempts that have findings, by class and text.
+    /// The attempts that have notes, by class and text.
     pub findings: Vec<Group>,
-    /// What a finding's count is out of: the final attempts, and any other that has a finding.
+    /// What those counts are out of: the final attempts, and any other that has a note.
     pub attempts_examined: u32,
     pub timeline: Timeline,
     /// Each service's highest use of resources.
@@ -97,6 +100,7 @@ impl BatchReport {
             grids: totals.grids,
             failed_criteria: totals.failed_criteria.into_largest(),
             causes: totals.causes.into_largest(),
+            review: TopFindings::of(ledger, id)?,
             finding_classes: totals.finding_classes.into_largest(),
             findings: totals.findings.into_largest(),
             attempts_examined: totals.attempts_examined,
@@ -128,8 +132,9 @@ impl OutcomeTotals {
             self.attempts_examined += 1;
         }
         for finding in &outcome.findings {
-            self.finding_classes.add(&finding.class, "", attempt, "");
-            self.findings.add(&finding.class, &finding.text, attempt, "");
+            let class = normal_class(&finding.class);
+            self.finding_classes.add(&class, "", attempt, "");
+            self.findings.add(&class, &finding.text, attempt, "");
         }
 
         // A worker that had no assignment can have findings, but nothing that was graded.

@@ -67,9 +67,29 @@ pub fn markdown_text(text: &str) -> String {
     escaped.replace("://", ":\u{200b}//").replace("www.", "www\u{200b}.")
 }
 
+/// Returns `text` as a fenced block of Markdown, whose fence is longer than any that the text holds.
+pub fn markdown_code_block(text: &str) -> String {
+    let text = terminal_safe(text);
+    let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest_run.max(2) + 1);
+    format!("{fence}text\n{text}\n{fence}")
+}
+
+/// Returns `text` in a form that is safe as a link, if it is an HTTP or HTTPS address.
+pub fn web_address(text: &str) -> Option<String> {
+    url::Url::parse(text).ok().filter(|url| ["http", "https"].contains(&url.scheme())).map(String::from)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_quote_cannot_leave_its_block_and_only_a_web_address_becomes_a_link() {
+        assert_eq!(markdown_code_block("a\n```\n# b"), "````text\na\n```\n# b\n````");
+        assert_eq!(web_address("https://a.test/<b> c").as_deref(), Some("https://a.test/%3Cb%3E%20c"));
+        assert_eq!([web_address("javascript:alert(1)"), web_address("DOC-12")], [None, None]);
+    }
 
     #[test]
     fn terminal_controls_are_removed_from_text() {

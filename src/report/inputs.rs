@@ -49,23 +49,45 @@ pub fn read(lab: &Lab, ledger: &Ledger, batch: &Batch, counts: &[VerdictCounts])
 
     let frozen_files = lab.store().frozen_files(&batch.inputs);
     let regraded = ledger.verdict_sources()?;
+    let mut by_variant = BTreeMap::<&str, InputValues>::new();
     for count in counts {
+        let mut own = agent_inputs(&batch.pins, count);
         if let Some(selection) = settings.variants.iter().find(|selection| selection.variant == count.variant) {
             // An unreadable stack file is no error. It only means that an override is listed even if it repeats the
             // stack's own value.
             let stack = Stack::read(&frozen_files, &count.stack).ok();
-            inputs.extend(variant_inputs(batch, selection, stack.as_ref(), count));
+            own.extend(variant_inputs(batch, selection, stack.as_ref(), count));
         }
-        inputs.extend(agent_inputs(&batch.pins, count));
+        for (name, value) in own {
+            by_variant.entry(&count.variant).or_default().entry(name).or_default().insert(value);
+        }
         for digest in check_digests(ledger, &batch.pins, count, &regraded)? {
             inputs.push((InputName::Pin(PinKey::Checks(count.assignment.clone())), digest));
         }
     }
-    let mut values = InputValues::new();
+    let mut values = pooled(&by_variant);
     for (name, value) in inputs {
         values.entry(name).or_default().insert(value);
     }
     Ok(values)
+}
+
+/// The inputs of several variants together. Where they disagree, each value says whose it is. A plain set of the values
+/// would not show that one variant lacks an input, or that two have swapped theirs.
+fn pooled(by_variant: &BTreeMap<&str, InputValues>) -> InputValues {
+    let mut pooled = InputValues::new();
+    for (name, first) in by_variant.values().flatten() {
+        if by_variant.values().all(|values| values.get(name) == Some(first)) {
+            pooled.insert(name.clone(), first.clone());
+            continue;
+        }
+        let labelled = by_variant.iter().map(|(variant, values)| match values.get(name) {
+            Some(own) => format!("{} ({variant})", Vec::from_iter(own.clone()).join(", ")),
+            None => format!("none ({variant})"),
+        });
+        pooled.insert(name.clone(), labelled.collect());
+    }
+    pooled
 }
 
 /// Whether a pin applies to all of a batch's trials alike.

@@ -2,6 +2,7 @@
 //!
 //! Nothing here writes to the ledger. The terminal (`ui`) and the dashboard (`serve`) both show these figures.
 
+mod batch_list;
 mod batch_report;
 mod compare;
 mod conclusion;
@@ -20,8 +21,10 @@ mod side;
 mod statistics;
 mod tiers;
 mod timeline;
+mod top_findings;
 pub mod words;
 
+pub use batch_list::BatchListEntry;
 pub use batch_report::BatchReport;
 pub use compare::{Comparison, Contrast};
 pub use conclusion::Conclusion;

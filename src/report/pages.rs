@@ -90,6 +90,8 @@ fn add_filters(environment: &mut Environment) {
     environment.add_filter("met_by", |kind: &str, read: Value| {
         to_read_count(&read).map(|read| words::met_by(kind.parse().unwrap_or(GuidanceKind::Page), read))
     });
+    environment.add_filter("web_address", escape::web_address);
+    environment.add_filter("code_block", |text: &str| Value::from_safe_string(escape::markdown_code_block(text)));
     environment.add_global("association_note", words::ASSOCIATION_NOTE);
     environment.add_filter("css_percent", |share: f64| format!("{:.3}%", share.clamp(0.0, 1.0) * 100.0));
 }

@@ -47,11 +47,21 @@ pub struct SideInputs {
 }
 
 impl ComparisonSide {
-    /// Finds the side that `given` names: a variant of `batch`, or else a batch's id or `BATCH/VARIANT`.
-    pub fn find(ledger: &Ledger, given: &str, batch: Option<&BatchId>) -> Result<Self> {
-        let Some(batch) = batch else {
-            return Err(Error::bad_input("there are no results yet").hint("`labctl run` makes some"));
+    /// Finds the two sides that are given. A variant is looked for in `batch`, or else in the latest batch that has
+    /// both, or else in the latest that has it.
+    pub fn find_both(ledger: &Ledger, given: [&str; 2], batch: Option<&BatchId>) -> Result<[Self; 2]> {
+        let with_both = batch.cloned().or(ledger.latest_batch_with(&given)?);
+        let find = |name: &str| {
+            let batch = with_both.clone().or(ledger.latest_batch_with(&[name])?).or(ledger.batch_to_show()?);
+            let batch =
+                batch.ok_or_else(|| Error::bad_input("there are no results yet").hint("`labctl run` makes some"))?;
+            Self::find(ledger, name, &batch)
         };
+        Ok([find(given[0])?, find(given[1])?])
+    }
+
+    /// Finds the side that `given` names: a variant of `batch`, or else a batch or `BATCH/VARIANT`.
+    fn find(ledger: &Ledger, given: &str, batch: &BatchId) -> Result<Self> {
         let checked_side = |batch: &BatchId, variant: Option<&str>| -> Result<Self> {
             let side = Self { name: given.into(), batch: batch.clone(), variant: variant.map(str::to_owned) };
             ledger.check_filter(&side.filter())?;

@@ -10,11 +10,14 @@ use serde::Serialize;
 use std::collections::VecDeque;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
+use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::{Component, Path, PathBuf};
 
 /// The most files in each part of a [`FileListing`].
 const MAX_LISTED_FILES: usize = 1000;
+/// How many lines are shown on each side of one that is cited, and how much of each.
+const CONTEXT_LINES: u32 = 100;
+const MAX_LINE_CHARS: usize = 4000;
 const WORK_FOLDER: &str = "work";
 /// How the name begins of a folder into which work is still being saved.
 const PARTIAL_WORK_PREFIX: &str = "saving-";
@@ -98,6 +101,17 @@ impl AttemptFolder {
         let is_text = name.ends_with(".log") || !content.contains(&0);
         let text = is_text.then(|| String::from_utf8_lossy(&content[start..]).into_owned());
         Ok(FileTail { bytes, skipped_bytes: offset + start as u64, text })
+    }
+
+    /// The lines of the file `name` that are near `line`, with their numbers.
+    pub fn lines_around(&self, name: &str, line: u32) -> Result<Vec<(u32, String)>> {
+        let numbered = (1..=line.saturating_add(CONTEXT_LINES)).zip(BufReader::new(self.open(name)?).split(b'\n'));
+        let mut lines = Vec::new();
+        for (number, bytes) in numbered.filter(|(number, _)| number.abs_diff(line) <= CONTEXT_LINES) {
+            let bytes = bytes.doing(format!("read {name}"))?;
+            lines.push((number, String::from_utf8_lossy(&bytes).chars().take(MAX_LINE_CHARS).collect()));
+        }
+        Ok(lines)
     }
 
     pub fn list(&self) -> FileListing {

@@ -6,6 +6,7 @@ mod folder;
 mod guard;
 mod metrics;
 mod routes;
+mod steps;
 mod views;
 
 pub use guard::DashboardAccess;

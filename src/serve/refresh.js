@@ -1,24 +1,47 @@
-// Keeps a dashboard page current without losing the reader's place.
+// Keeps a dashboard page current without losing the reader's place, and says so when that fails.
 //
 // A page asks for this with `<main data-refresh="SECONDS">`. Nothing is inserted but the server's own markup.
 
+import { morph } from "./morph.js";
+
+/** How long the server may take to answer before it counts as gone. */
+const TIMEOUT_MILLISECONDS = 30_000;
+
+let updatedAt = new Date();
+
 /**
- * Fetches the page again and swaps in its `<main>`, unless the reader is selecting text or typing.
- * @returns {Promise<void>}
+ * Fetches the page again, and brings `<main>` up to date.
+ * @returns {Promise<string>} what went wrong, or nothing
  */
 async function refresh() {
-  const response = await fetch(location.href);
-  const fetched = new DOMParser().parseFromString(await response.text(), "text/html").querySelector("main");
-  const shown = document.querySelector("main");
-  const isInUse = getSelection()?.isCollapsed === false || document.activeElement instanceof HTMLInputElement;
-  if (!response.ok || !fetched || !shown || isInUse) return;
-
-  // Sections that the reader has opened stay open.
-  const openIds = new Set(Array.from(shown.querySelectorAll("details[id][open]"), (details) => details.id));
-  for (const details of fetched.querySelectorAll("details")) {
-    if (openIds.has(details.id)) details.open = true;
+  let response, html;
+  try {
+    response = await fetch(location.href, { signal: AbortSignal.timeout(TIMEOUT_MILLISECONDS) });
+    html = await response.text();
+  } catch {
+    return "The server is gone.";
   }
-  if (fetched.outerHTML !== shown.outerHTML) shown.replaceWith(fetched);
+  const fetched = new DOMParser().parseFromString(html, "text/html");
+  const [shownMain, fetchedMain] = [document, fetched].map((page) => page.querySelector("main"));
+  if (!response.ok || !shownMain || !fetchedMain) return `The server answers with status ${response.status}.`;
+  keepingPlace(() => morph(shownMain, fetchedMain));
+  document.title = fetched.title;
+  updatedAt = new Date();
+  return "";
+}
+
+/**
+ * Makes `change`, and then scrolls by as much as it has moved what the reader is looking at.
+ * @param {() => void} change
+ * @returns {void}
+ */
+function keepingPlace(change) {
+  const inView = scrollY > 0 ? document.elementsFromPoint(innerWidth / 2, innerHeight / 3) : [];
+  const places = inView.map((element) => ({ element, top: element.getBoundingClientRect().top }));
+  change();
+  // The innermost comes first.
+  const place = places.find(({ element }) => element.isConnected);
+  if (place) scrollBy(0, place.element.getBoundingClientRect().top - place.top);
 }
 
 /**
@@ -27,12 +50,28 @@ async function refresh() {
  */
 function scheduleRefresh() {
   const seconds = Number(document.querySelector("main")?.dataset.refresh);
-  if (!seconds) return;
+  const notice = document.getElementById("connection");
+  if (!seconds || !notice) return;
   setTimeout(async () => {
-    // A failed fetch is ignored, since the server may come back.
-    if (!document.hidden) await refresh().catch(() => {});
+    if (!document.hidden) {
+      const problem = await refresh();
+      notice.textContent = problem && `${problem} This page is as of ${updatedAt.toLocaleTimeString()}.`;
+    }
     scheduleRefresh();
   }, seconds * 1000);
 }
 
+/**
+ * Goes to the page of the transcript that has the step which the address names, if this one lacks it.
+ * @returns {void}
+ */
+function findLinkedStep() {
+  const step = /^#step-(\d+)$/.exec(location.hash)?.[1];
+  const address = new URL(location.href);
+  if (!step || document.getElementById(`step-${step}`) || address.searchParams.get("step") === step) return;
+  address.searchParams.set("step", step);
+  location.replace(address);
+}
+
+findLinkedStep();
 scheduleRefresh();

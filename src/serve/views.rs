@@ -1,14 +1,15 @@
 //! Gathers the data for each of the dashboard's pages. `routes` renders it with a template, or sends it as JSON.
 
-use super::attempt::AttemptPage;
+use super::attempt::{AttemptPage, TranscriptTail};
 use super::diff::AttemptDiff;
 use super::folder::{AttemptFolder, FileTail};
-use crate::batch::BatchState;
+use super::steps::StepsPage;
 use crate::diagnostic::{Error, Result};
 use crate::lab::Lab;
 use crate::ledger::{LATEST, Ledger, ResultFilter};
 use crate::model::{AttemptId, BatchId, Share};
-use crate::report::{self, BatchReport, Bounds, Comparison, ComparisonSide, Tally};
+use crate::report::{self, BatchListEntry, BatchReport, Comparison, ComparisonSide};
+use crate::review::{Finding, FindingList};
 use serde::Serialize;
 use serde_json::{Value, json};
 use std::collections::{BTreeSet, HashMap};
@@ -40,7 +41,25 @@ impl ViewRequest<'_> {
 
     /// The batch that the request names, or else the latest.
     pub fn batch(&self) -> Result<BatchId> {
-        self.ledger.find_batch(self.optional("batch").unwrap_or(LATEST))
+        match self.named_batch()?.or(self.ledger.batch_to_show()?) {
+            Some(batch) => Ok(batch),
+            None => self.ledger.find_batch(LATEST),
+        }
+    }
+
+    fn named_batch(&self) -> Result<Option<BatchId>> {
+        self.optional("batch").map(|given| self.ledger.find_batch(given)).transpose()
+    }
+
+    /// The parameter `name`, which must be a number from 1 if it is given.
+    fn number(&self, name: &str) -> Result<Option<u32>> {
+        let parse = |text: &str| {
+            text.parse()
+                .ok()
+                .filter(|number| *number > 0)
+                .ok_or_else(|| Error::bad_input(format!("the parameter `{name}` must be a number from 1")))
+        };
+        self.optional(name).map(parse).transpose()
     }
 
     /// The attempt that the request names, which may not exist.
@@ -62,47 +81,10 @@ pub fn batch_list(request: &ViewRequest) -> Result<Value> {
     let rows = request.ledger.batch_rows((page - 1) * BATCHES_PER_PAGE, BATCHES_PER_PAGE + 1)?;
     let has_more = rows.len() > BATCHES_PER_PAGE as usize;
     let mut batches = Vec::new();
-    for row in rows.iter().take(BATCHES_PER_PAGE as usize) {
-        batches.push(BatchListEntry::read(&request.ledger, &row.batch, json!(row))?);
+    for row in rows.into_iter().take(BATCHES_PER_PAGE as usize) {
+        batches.push(BatchListEntry::read(&request.ledger, row)?);
     }
     Ok(json!({"page": page, "has_more": has_more, "batches": batches}))
-}
-
-/// One batch in that list.
-#[derive(Serialize)]
-struct BatchListEntry {
-    /// The ledger's own row for it: its id, kind, runtime and start.
-    #[serde(flatten)]
-    row: Value,
-    #[serde(flatten)]
-    state: BatchState,
-    #[serde(flatten)]
-    tally: Tally,
-    /// How many trials ended with no verdict.
-    none: u32,
-    bounds: Option<Bounds>,
-    assignments: BTreeSet<String>,
-    variants: BTreeSet<String>,
-    agents: BTreeSet<String>,
-}
-
-impl BatchListEntry {
-    fn read(ledger: &Ledger, batch: &BatchId, row: Value) -> Result<Self> {
-        let counts = ledger.verdict_counts(batch)?;
-        let tally = counts.iter().fold(Tally::default(), |sum, count| sum.plus(Tally::new(count.pass, count.fail)));
-        let none: u32 = counts.iter().map(|count| count.none).sum();
-        let unfinished: u32 = counts.iter().map(|count| count.unfinished).sum();
-        Ok(Self {
-            row,
-            state: BatchState::of(ledger, batch)?,
-            tally,
-            none,
-            bounds: tally.bounds(none + unfinished),
-            assignments: counts.iter().map(|count| count.assignment.clone()).collect(),
-            variants: counts.iter().map(|count| count.variant.clone()).collect(),
-            agents: counts.iter().map(|count| count.agent.clone()).collect(),
-        })
-    }
 }
 
 /// Which assignments have reached the pass rate `threshold`, over all batches.
@@ -115,9 +97,8 @@ pub fn tiers(request: &ViewRequest) -> Result<Value> {
 
 /// The comparison of the variants or batches that the parameters `a` and `b` name.
 pub fn comparison(request: &ViewRequest) -> Result<Comparison> {
-    let batch = request.batch()?;
-    let a = ComparisonSide::find(&request.ledger, request.required("a")?, Some(&batch))?;
-    let b = ComparisonSide::find(&request.ledger, request.required("b")?, Some(&batch))?;
+    let given = [request.required("a")?, request.required("b")?];
+    let [a, b] = ComparisonSide::find_both(&request.ledger, given, request.named_batch()?.as_ref())?;
     Comparison::of(request.lab, &request.ledger, a, b, &[])
 }
 
@@ -126,30 +107,72 @@ pub fn comparison_form(request: &ViewRequest) -> Result<Value> {
     let batch = request.batch()?;
     let variants: BTreeSet<String> =
         request.ledger.verdict_counts(&batch)?.into_iter().map(|count| count.variant).collect();
-    let batches = request.ledger.batch_rows(0, BATCHES_PER_PAGE)?.into_iter().map(|row| row.batch.to_string());
+    let batches = request
+        .ledger
+        .batch_rows(0, BATCHES_PER_PAGE)?
+        .into_iter()
+        .map(|row| row.name.unwrap_or(row.batch.to_string()));
     let sides: Vec<String> = variants.into_iter().chain(batches).collect();
     let comparison = if request.optional("a").is_some() { Some(comparison(request)?) } else { None };
-    Ok(json!({"batch": batch, "sides": sides, "comparison": comparison}))
+    Ok(json!({"batch": request.named_batch()?, "sides": sides, "comparison": comparison}))
 }
 
-pub fn attempt(request: &ViewRequest) -> Result<AttemptPage> {
-    AttemptPage::of(&request.ledger, request.attempt()?)
+/// An attempt with one page of its transcript.
+pub fn attempt(request: &ViewRequest) -> Result<AttemptPage<StepsPage>> {
+    AttemptPage::of(&request.ledger, request.attempt()?, || steps(request))
 }
 
-/// The end of one of an attempt's files.
+/// An attempt with the end of its transcript.
+pub fn attempt_with_tail(request: &ViewRequest) -> Result<AttemptPage<TranscriptTail>> {
+    let attempt = request.attempt()?;
+    AttemptPage::of(&request.ledger, attempt.clone(), || TranscriptTail::of(&request.ledger, &attempt))
+}
+
+/// The page of an attempt's transcript that has the step `step`, and the steps that match the search `q`.
+pub fn steps(request: &ViewRequest) -> Result<StepsPage> {
+    let attempt = request.attempt()?;
+    AttemptFolder::find(&request.ledger, &attempt)?;
+    StepsPage::of(&request.ledger, &attempt, request.number("step")?.unwrap_or(1), request.optional("q"))
+}
+
+/// The findings of one batch, or of all.
+#[derive(Serialize)]
+pub struct FindingsPage {
+    batch: Option<BatchId>,
+    #[serde(flatten)]
+    list: FindingList,
+}
+
+pub fn findings(request: &ViewRequest) -> Result<FindingsPage> {
+    let batch = request.named_batch()?;
+    let list = match &batch {
+        Some(batch) => FindingList::of_batch(&request.ledger, batch)?,
+        None => FindingList::of_lab(&request.ledger)?,
+    };
+    Ok(FindingsPage { batch, list })
+}
+
+pub fn finding(request: &ViewRequest) -> Result<Finding> {
+    FindingList::of_lab(&request.ledger)?.find(request.required("finding")?).cloned()
+}
+
+/// The end of one of an attempt's files, and the lines around the one that the parameter `line` names.
 #[derive(Serialize)]
 pub struct FilePage {
     attempt: AttemptId,
     path: String,
     #[serde(flatten)]
     tail: FileTail,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    lines: Option<Vec<(u32, String)>>,
 }
 
 pub fn file(request: &ViewRequest) -> Result<FilePage> {
     let attempt = request.attempt()?;
     let path = request.required("path")?;
-    let tail = AttemptFolder::find(&request.ledger, &attempt)?.read_tail(path, MAX_FILE_BYTES)?;
-    Ok(FilePage { attempt, path: path.into(), tail })
+    let folder = AttemptFolder::find(&request.ledger, &attempt)?;
+    let lines = request.number("line")?.map(|line| folder.lines_around(path, line)).transpose()?;
+    Ok(FilePage { attempt, path: path.into(), tail: folder.read_tail(path, MAX_FILE_BYTES)?, lines })
 }
 
 /// The differences between the attempts that the parameters `a` and `b` name.

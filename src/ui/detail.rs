@@ -50,6 +50,9 @@ pub fn attempt(detail: &AttemptDetail) {
 pub fn batch(batch: &Batch, events: &[EventRecord]) {
     let mut table = Table::without_headings();
     table.add_row(["batch", &format!("{} from `{}`", batch.id, batch.kind)]);
+    if let Some(name) = batch.settings["name"].as_str() {
+        table.add_row(["name", name]);
+    }
     table.add_row(["runtime", &batch.runtime.to_string()]);
     table.add_row(["started", &local_time(batch.started_at)]);
     table.print();

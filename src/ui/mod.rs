@@ -5,6 +5,7 @@
 
 pub mod compare;
 pub mod detail;
+pub mod findings;
 pub mod guidance;
 mod lines;
 pub mod problems;

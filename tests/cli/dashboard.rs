@@ -146,3 +146,54 @@ fn a_browser_follows_a_batch_and_opens_an_attempt() {
     running.finish().ok();
     browser.finish().ok();
 }
+
+#[test]
+fn a_reader_follows_citations_and_keeps_their_place_while_a_batch_runs() {
+    let lab = lab!(Process);
+    if !has("chromium") {
+        return;
+    }
+    lab.replace(
+        "templates/neutral.yaml.j2",
+        "sleep {{ vars.boot }}",
+        "echo '[error] the pool is empty' && sleep {{ vars.boot }}",
+    );
+    lab.write_stepping_agent(
+        r#"for n in $(seq 60); do step "echo word $n"; done; step "echo Error: no such table $own""#,
+    );
+    lab.run("run -a fetch --agent stepping --workers 2 --name night").ok();
+    lab.run("review").ok();
+    let words = r#"for n in $(seq 7); do step "echo word $n"; done"#;
+    lab.write_stepping_agent(&format!("step 'seq 200'; {words}; {AWAIT_RELEASE}; step true; step true"));
+    let running = lab.spawn("run -a fetch --agent stepping", &[]);
+    lab.await_agents(1);
+    let dashboard = Dashboard::start(&lab);
+
+    let mut script = std::process::Command::new("node");
+    script.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/javascript/read-live.mjs"));
+    script.args([&format!("http://{}", dashboard.address), "night"]);
+    let browser = Background::start(script);
+    browser.await_text("reading");
+    lab.release(1);
+    running.finish().ok();
+    browser.await_text("leaving");
+    drop(dashboard);
+    browser.finish().ok();
+}
+
+#[test]
+fn every_step_of_a_long_transcript_is_on_some_page() {
+    let lab = lab!(Process);
+    lab.write_stepping_agent("for n in $(seq 45); do step 'head -c 60000 /dev/zero | tr -c x x'; done");
+    lab.run("run -a fetch --agent stepping").ok();
+    let dashboard = Dashboard::start(&lab);
+    let attempt = format!("/api/attempts/{}", text(&lab.results()[0]["attempt"]));
+    for (wanted, is_first) in [(1, true), (46, false)] {
+        let page = dashboard.json(&format!("{attempt}/steps?step={wanted}"));
+        let steps = page["steps"].as_array().unwrap();
+        assert!(steps.len() < 46 && steps.iter().any(|step| step["number"] == wanted));
+        assert_eq!((steps[0]["number"] == 1, &page["total"]), (is_first, &46.into()));
+    }
+    dashboard.get(&format!("{attempt}/steps?step=0"), 400);
+    assert!(dashboard.json(&attempt)["transcript"]["skipped_bytes"].as_u64() > Some(0));
+}

@@ -12,7 +12,7 @@ mod redirects;
 mod routes;
 
 pub use certificate::SiteCertificate;
-pub use folder::list_folder;
+pub use folder::{is_served, list_folder};
 pub use links::{BrokenLink, broken_links};
 pub use pages::{Pages, without_ending};
 

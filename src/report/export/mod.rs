@@ -4,10 +4,13 @@
 
 pub mod atif;
 mod csv;
+mod findings;
 mod harper;
 mod junit;
 
 pub use harper::HarperDestination;
+
+pub use findings::findings_as_markdown;
 
 use super::escape::terminal_safe_json;
 use crate::diagnostic::{ErrorContext, Result};

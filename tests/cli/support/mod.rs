@@ -8,6 +8,7 @@ mod lab;
 mod night;
 mod outside;
 mod process;
+mod reviewing;
 mod scripts;
 mod terminal;
 
