@@ -3,7 +3,7 @@
 use super::Invocation;
 use crate::diagnostic::{Error, Result};
 use crate::ledger::{Curation, FixComparison, FixSide, Ledger};
-use crate::model::{FindingId, FindingState, Severity, counted, normal_class};
+use crate::model::{FindingId, FindingSeverity, FindingState, counted, normal_class};
 use crate::report::{Comparison, ComparisonSide};
 use crate::review::curate::{self, MAX_CLASS_CHARS, MAX_TEXT_CHARS, checked_text};
 use crate::review::{Finding, FindingList};
@@ -78,7 +78,7 @@ pub struct Edits {
     #[arg(long, value_name = "NAME")]
     class: Option<String>,
     #[arg(long)]
-    severity: Option<Severity>,
+    severity: Option<FindingSeverity>,
     /// What to do about it
     #[arg(long, value_name = "TEXT")]
     recommendation: Option<String>,

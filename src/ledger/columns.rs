@@ -4,8 +4,8 @@
 //! they are defined.
 
 use crate::model::{
-    AttemptId, BatchId, Cause, FindingId, FindingSource, FindingState, GuidanceKind, LabId, PinKey, RunnerId,
-    RuntimeKind, Severity, Time, TranscriptFormat, TrialId, Verdict, WorkerId,
+    AttemptId, BatchId, Cause, FindingId, FindingSeverity, FindingSource, FindingState, GuidanceKind, LabId, PinKey,
+    RunnerId, RuntimeKind, Time, TranscriptFormat, TrialId, Verdict, WorkerId,
 };
 use crate::outcome::{ControlWork, DecidingRule};
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, ValueRef};
@@ -55,7 +55,7 @@ text_columns!(|text: &str| Ok(text.to_owned().into()); LabId, BatchId, TrialId, 
 text_columns!(|text: &str| text.parse().map_err(FromSqlError::other); Time);
 text_columns!(|text: &str| Ok(PinKey::from_name(text)); PinKey);
 enum_columns!(TranscriptFormat, Verdict, Cause, RuntimeKind, DecidingRule, ControlWork, GuidanceKind);
-enum_columns!(FindingSource, FindingState, Severity);
+enum_columns!(FindingSource, FindingState, FindingSeverity);
 
 /// Wraps a value that is stored as JSON text.
 pub struct Json<T>(pub T);

@@ -3,7 +3,7 @@
 use super::columns::Json;
 use super::{Ledger, query_rows};
 use crate::diagnostic::Result;
-use crate::model::{BatchId, FindingId, FindingState, Severity, Time};
+use crate::model::{BatchId, FindingId, FindingSeverity, FindingState, Time};
 use rusqlite::{Connection, params};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -16,7 +16,7 @@ pub struct Curation {
     pub reason: Option<String>,
     pub class: Option<String>,
     pub text: Option<String>,
-    pub severity: Option<Severity>,
+    pub severity: Option<FindingSeverity>,
     pub recommendation: Option<String>,
     pub ticket: Option<String>,
     /// The finding that this one now counts as.

@@ -3,7 +3,7 @@
 use super::columns::Json;
 use super::{Ledger, query_rows};
 use crate::diagnostic::Result;
-use crate::model::{AttemptId, BatchId, Citation, FindingId, FindingSource, Severity, Verdict, normal_class};
+use crate::model::{AttemptId, BatchId, Citation, FindingId, FindingSeverity, FindingSource, Verdict, normal_class};
 use rusqlite::{Row, params};
 
 const OF_BATCH: &str = "attempt IN (SELECT attempts.id FROM trials JOIN attempts ON trial = trials.id WHERE batch = ?)";
@@ -15,7 +15,7 @@ pub struct Sighting {
     pub source: FindingSource,
     pub class: String,
     pub text: String,
-    pub severity: Option<Severity>,
+    pub severity: Option<FindingSeverity>,
     pub recommendation: Option<String>,
     /// The page of the docs that the agent read just before.
     pub page: Option<String>,

@@ -44,7 +44,7 @@ pub enum FindingState {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Display, EnumString, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
-pub enum Severity {
+pub enum FindingSeverity {
     Low,
     Medium,
     High,

@@ -31,7 +31,7 @@ pub use agent_report::{AgentReport, ReportedUsage};
 pub use awake::{AwakeInstant, last_wake, slept_between, watch_for_sleep};
 pub use cancel::Cancel;
 pub use count_guard::CountGuard;
-pub use finding::{Citation, FindingId, FindingSource, FindingState, Severity, normal_class};
+pub use finding::{Citation, FindingId, FindingSeverity, FindingSource, FindingState, normal_class};
 pub use frozen_file::FrozenFile;
 pub use guidance_kind::GuidanceKind;
 pub use id::{AttemptId, BatchId, LabId, RunnerId, TrialId, WorkerId, random_hex};

@@ -2,12 +2,14 @@
 
 use super::class;
 use crate::ledger::{Curation, ExaminedAttempt, FixComparison, Sighting};
-use crate::model::{AttemptId, BatchId, Citation, FindingId, FindingSource, FindingState, Severity, Time, Verdict};
+use crate::model::{
+    AttemptId, BatchId, Citation, FindingId, FindingSeverity, FindingSource, FindingState, Time, Verdict,
+};
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// A finding with no severity of its own has these from so much weight for each attempt that was examined.
-const SEVERITY_LIMITS: [(f64, Severity); 2] = [(0.5, Severity::High), (0.15, Severity::Medium)];
+const SEVERITY_LIMITS: [(f64, FindingSeverity); 2] = [(0.5, FindingSeverity::High), (0.15, FindingSeverity::Medium)];
 
 /// A finding as `findings --json` prints it.
 #[derive(Clone, Debug, Serialize)]
@@ -28,7 +30,7 @@ pub struct Finding {
     /// What the steps that it concerns have taken, over all its attempts.
     pub seconds: Option<f64>,
     pub tokens: Option<i64>,
-    pub severity: Severity,
+    pub severity: FindingSeverity,
     pub recommendation: Option<String>,
     pub ticket: Option<String>,
     /// Who must act on it.
@@ -174,9 +176,9 @@ fn most_common_page(sightings: &[Sighting]) -> Option<String> {
     counts.into_iter().max_by_key(|(_, count)| *count).map(|(page, _)| page.clone())
 }
 
-fn severity_for(weight_per_attempt: f64) -> Severity {
+fn severity_for(weight_per_attempt: f64) -> FindingSeverity {
     SEVERITY_LIMITS
         .iter()
         .find(|(limit, _)| weight_per_attempt >= *limit)
-        .map_or(Severity::Low, |(_, severity)| *severity)
+        .map_or(FindingSeverity::Low, |(_, severity)| *severity)
 }

@@ -200,7 +200,8 @@ fn a_hint_that_is_used_in_silence_is_never_called_unread(lab: &Lab) {
 
 #[test]
 fn checks_solutions_and_secrets_are_never_frozen_as_guidance() {
-    let lab = lab!(Process);
+    let lab = lab!(Docker);
+    lab.use_node_workspace();
     write_agent(&lab, "true");
     lab.write("docs/site/guide.md", "# Guide\n");
     std::os::unix::fs::symlink(lab.root.join("assignments/fetch"), lab.root.join("docs/site/task")).unwrap();

@@ -31,7 +31,7 @@ pub enum PatternKind {
     FailedCriterion,
 }
 
-pub struct Observation {
+pub struct PatternObservation {
     pub kind: PatternKind,
     /// What makes it the same as one in another attempt.
     pub key: String,
@@ -46,7 +46,7 @@ pub struct Observation {
 
 /// One attempt's observations, by kind and key.
 #[derive(Default)]
-pub struct Observations(BTreeMap<PatternKind, BTreeMap<String, Observation>>);
+pub struct Observations(BTreeMap<PatternKind, BTreeMap<String, PatternObservation>>);
 
 /// When each step of a transcript began, and how many tokens it added.
 #[derive(Default)]
@@ -57,7 +57,7 @@ struct StepCost {
     tokens: Option<u64>,
 }
 
-impl Observation {
+impl PatternObservation {
     pub fn new(kind: PatternKind, key: String, subject: &str, citation: Citation) -> Self {
         let subject = subject.chars().take(MAX_SUBJECT_CHARS).collect();
         Self { kind, key, subject, steps: citation.step.into_iter().collect(), citation, page: None, times: 1 }
@@ -161,7 +161,7 @@ struct Wording {
 }
 
 impl Observations {
-    pub fn add(&mut self, observation: Observation) {
+    pub fn add(&mut self, observation: PatternObservation) {
         let of_kind = self.0.entry(observation.kind).or_default();
         if let Some(earlier) = of_kind.get_mut(&observation.key) {
             earlier.absorb(observation);
@@ -174,7 +174,7 @@ impl Observations {
         self.0.get(&kind).is_some_and(|of_kind| of_kind.contains_key(key))
     }
 
-    pub fn into_all(self) -> impl Iterator<Item = Observation> {
+    pub fn into_all(self) -> impl Iterator<Item = PatternObservation> {
         self.0.into_values().flat_map(BTreeMap::into_values)
     }
 }

@@ -15,7 +15,7 @@ const ROUTINE_PATHS: [&str; 2] = ["/favicon.ico", "/robots.txt"];
 /// The programs whose messages about a refused request add nothing to the refusal itself.
 const CLIENT_WORDS: [&str; 6] = ["curl", "wget", "npm", "proxy", "tunnel", "http/"];
 
-pub struct Refusal {
+pub struct RefusedRequest {
     pub kind: PatternKind,
     /// The path in its one spelling, or the host without a port.
     pub name: String,
@@ -23,7 +23,7 @@ pub struct Refusal {
     pub target: String,
 }
 
-pub fn among(requests: &[GatewayRequestCount]) -> Vec<Refusal> {
+pub fn among(requests: &[GatewayRequestCount]) -> Vec<RefusedRequest> {
     let refusal = |request: &GatewayRequestCount| {
         let (kind, name) = match request.via {
             GatewayRoute::Docs if matches!(request.status, 404 | 410) => {
@@ -36,12 +36,12 @@ pub fn among(requests: &[GatewayRequestCount]) -> Vec<Refusal> {
             _ => return None,
         };
         let is_named = name.len() > 1 && !ROUTINE_PATHS.contains(&name.as_str());
-        is_named.then(|| Refusal { kind, name, target: request.target.clone() })
+        is_named.then(|| RefusedRequest { kind, name, target: request.target.clone() })
     };
     requests.iter().filter_map(refusal).take(MAX_REFUSALS).collect()
 }
 
-impl Refusal {
+impl RefusedRequest {
     /// Where `text` names the page or the host.
     pub fn offset_in(&self, text: &str, site: Option<&Site>) -> Option<usize> {
         let is_part_of_name = |c: char| c.is_alphanumeric() || "-_".contains(c);

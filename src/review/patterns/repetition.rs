@@ -1,7 +1,7 @@
 //! Notices when an agent keeps doing the same: running a command, editing a file, or reading a package's source.
 
 use super::action::Action;
-use super::observation::{Observation, PatternKind};
+use super::observation::{PatternKind, PatternObservation};
 use super::signature;
 use crate::model::Citation;
 use regex::Regex;
@@ -33,7 +33,7 @@ pub struct Repetitions {
 }
 
 struct Count {
-    observation: Observation,
+    observation: PatternObservation,
     failures: u32,
     most_in_a_row: u32,
 }
@@ -56,12 +56,16 @@ impl Repetitions {
 
         if let Some(path) = action.edited_file() {
             let name = path.rsplit('/').next().unwrap_or(path);
-            self.count(path, Observation::new(PatternKind::RepeatedEdit, name.into(), name, (facts.cite)(0)), facts);
+            self.count(
+                path,
+                PatternObservation::new(PatternKind::RepeatedEdit, name.into(), name, (facts.cite)(0)),
+                facts,
+            );
         } else if let Some(package) = PACKAGE_PATH.captures(action.call).and_then(|found| found.get(1)) {
             let name = package.as_str();
             self.count(
                 name,
-                Observation::new(PatternKind::Detour, name.into(), name, (facts.cite)(package.start())),
+                PatternObservation::new(PatternKind::Detour, name.into(), name, (facts.cite)(package.start())),
                 facts,
             );
         } else if let Some(command) = &action.command
@@ -69,24 +73,28 @@ impl Repetitions {
         {
             let command = command.split_whitespace().collect::<Vec<_>>().join(" ");
             let key = signature::of_command(&command);
-            self.count(&command, Observation::new(PatternKind::RepeatedCommand, key, &command, (facts.cite)(0)), facts);
+            self.count(
+                &command,
+                PatternObservation::new(PatternKind::RepeatedCommand, key, &command, (facts.cite)(0)),
+                facts,
+            );
         }
     }
 
-    fn count(&mut self, exact: &str, observation: Observation, facts: &ActionFacts) {
+    fn count(&mut self, exact: &str, observation: PatternObservation, facts: &ActionFacts) {
         let key = (observation.kind, exact.to_owned());
         if let Some(count) = self.counts.get_mut(&key) {
             count.observation.absorb(observation);
             count.failures += u32::from(facts.has_failed);
             count.most_in_a_row = count.most_in_a_row.max(self.in_a_row);
         } else if self.counts.len() < MAX_COUNTED {
-            let observation = Observation { page: facts.page.map(str::to_owned), ..observation };
+            let observation = PatternObservation { page: facts.page.map(str::to_owned), ..observation };
             self.counts.insert(key, Count { observation, failures: u32::from(facts.has_failed), most_in_a_row: 1 });
         }
     }
 
     /// What has been done often enough to be a finding.
-    pub fn into_observations(self) -> impl Iterator<Item = Observation> {
+    pub fn into_observations(self) -> impl Iterator<Item = PatternObservation> {
         let is_enough = |Count { observation, failures, most_in_a_row }: &Count| match observation.kind {
             PatternKind::RepeatedEdit => observation.times >= MIN_EDITS,
             PatternKind::Detour => observation.times >= MIN_SOURCE_READS,

@@ -2,8 +2,8 @@
 
 use super::action::{self, Action};
 use super::error_line::{self, ErrorLine};
-use super::observation::{Observation, Observations, PatternKind, StepCosts};
-use super::refusals::{self, Refusal};
+use super::observation::{Observations, PatternKind, PatternObservation, StepCosts};
+use super::refusals::{self, RefusedRequest};
 use super::repetition::{ActionFacts, Repetitions};
 use super::signature;
 use crate::agent::Step;
@@ -31,7 +31,7 @@ pub struct KnownGuidance {
 pub struct AttemptScan<'a> {
     files: &'a AttemptFiles,
     guidance: &'a KnownGuidance,
-    refusals: Vec<Refusal>,
+    refusals: Vec<RefusedRequest>,
     pub observations: Observations,
     pub costs: StepCosts,
     repetitions: Repetitions,
@@ -120,7 +120,7 @@ impl<'a> AttemptScan<'a> {
             let mut texts = [asked].into_iter().chain(errors.iter().map(|(line, _)| *line));
             if let Some(quote) = texts.find_map(|text| Some(quote_at(text, refusal.offset_in(text, site)?))) {
                 let citation = Citation::of_step(attempt, step, quote);
-                found.push(Observation::new(refusal.kind, refusal.name.clone(), &refusal.name, citation));
+                found.push(PatternObservation::new(refusal.kind, refusal.name.clone(), &refusal.name, citation));
             }
         }
         let was_refused = !found.is_empty();
@@ -135,7 +135,7 @@ impl<'a> AttemptScan<'a> {
             self.repetitions.add(action, &ActionFacts { cite: &cite, page: page.as_deref(), has_failed });
         }
         for observation in found {
-            self.observations.add(Observation { page: page.clone(), ..observation });
+            self.observations.add(PatternObservation { page: page.clone(), ..observation });
         }
         if let Some(name) = fetched {
             self.last_page = Some((name, step));
@@ -172,13 +172,18 @@ impl<'a> AttemptScan<'a> {
 
     /// Cites the log of the gateway or the docs server for each refusal that no step shows.
     fn read_request_log(&mut self, name: &str) {
-        let is_uncited = |refusal: &Refusal| !self.observations.has(refusal.kind, &refusal.name);
-        let mut uncited: Vec<&Refusal> = self.refusals.iter().filter(|refusal| is_uncited(refusal)).collect();
+        let is_uncited = |refusal: &RefusedRequest| !self.observations.has(refusal.kind, &refusal.name);
+        let mut uncited: Vec<&RefusedRequest> = self.refusals.iter().filter(|refusal| is_uncited(refusal)).collect();
         for (number, line) in self.files.lines(name).filter(|(_, line)| line.starts_with("request ")) {
             if let Some(index) = uncited.iter().position(|refusal| line.ends_with(&format!(" {}", refusal.target))) {
                 let refusal = uncited.remove(index);
                 let citation = Citation::of_line(&self.files.attempt, name, number, quote_at(&line, 0));
-                self.observations.add(Observation::new(refusal.kind, refusal.name.clone(), &refusal.name, citation));
+                self.observations.add(PatternObservation::new(
+                    refusal.kind,
+                    refusal.name.clone(),
+                    &refusal.name,
+                    citation,
+                ));
             }
         }
     }
@@ -210,7 +215,7 @@ impl<'a> AttemptScan<'a> {
         let reports_failure = |citation: &&Citation| citation.quote.starts_with("not ok");
         if let Some(citation) = naming.iter().find(reports_failure).or(naming.first()) {
             let subject = format!("{} ({assignment})", first.name);
-            self.observations.add(Observation::new(
+            self.observations.add(PatternObservation::new(
                 PatternKind::FailedCriterion,
                 subject.clone(),
                 &subject,
@@ -220,6 +225,6 @@ impl<'a> AttemptScan<'a> {
     }
 }
 
-fn observe_error(error: &ErrorLine, citation: Citation) -> Option<Observation> {
-    Some(Observation::new(PatternKind::Error, signature::of_error(&error.message)?, &error.message, citation))
+fn observe_error(error: &ErrorLine, citation: Citation) -> Option<PatternObservation> {
+    Some(PatternObservation::new(PatternKind::Error, signature::of_error(&error.message)?, &error.message, citation))
 }

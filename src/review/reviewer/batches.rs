@@ -19,7 +19,7 @@ const RUBRIC_FILE: &str = "review/rubric.md";
 const STACK: &str = "review";
 
 /// The reviewer's checks only show whether it has answered, so they need no worker of their own.
-const ASSIGNMENT_SETTINGS: &str = "grading: live\ncheck_format: exit-status\n";
+const ASSIGNMENT_SETTINGS: &str = "grading: live\n";
 
 /// What all the batches of one review share: the agent, its stack, its limits and its rubric.
 pub struct ReviewSetup {
@@ -130,7 +130,8 @@ fn add_assignment(files: &mut FileSet, name: &str, prompt: &str, material: &File
     let folder = format!("assignments/{name}");
     files.insert(format!("{folder}/assignment.md"), FileSource::text(prompt.into()));
     files.insert(format!("{folder}/assignment.yaml"), FileSource::text(ASSIGNMENT_SETTINGS.into()));
-    files.insert(format!("{folder}/checks/run"), FileSource::text(format!("#!/bin/sh\ntest -s {answer}\n")));
+    let checks = format!("#!/bin/sh\necho 1..1\ntest -s {answer} || printf 'not '\necho 'ok 1 - writes {answer}'\n");
+    files.insert(format!("{folder}/checks/run"), FileSource::text(checks));
     files.insert_all(&format!("{folder}/starter/{MATERIAL_FOLDER}"), material);
 }
 

@@ -68,15 +68,20 @@ impl MergeOffer {
     fn allowed_merges(&self, present: &Curations, groups: &[Value]) -> Curations {
         let mut all = present.clone();
         let mut merges = Curations::new();
+        let mut member_lists = Vec::new();
         for group in groups.iter().filter_map(Value::as_array) {
             let named = |id: &Value| self.candidates.iter().find(|candidate| *id == candidate.id.as_ref());
-            let members: Vec<&MergeCandidate> = group.iter().filter_map(named).collect();
+            // A flag for gamed checks must not vanish into another finding.
+            let (flags, others): (Vec<_>, Vec<_>) =
+                group.iter().filter_map(named).partition(|member| member.class == GAMED_CHECKS);
+            member_lists.extend([flags, others]);
+        }
+        for members in member_lists {
             // A known finding keeps its identity, and with that what the operator has decided.
             let Some(target) = members.iter().find(|member| !member.is_new).or(members.first()) else { continue };
             for member in members.iter().filter(|member| member.is_new) {
-                let hides_flag = (member.class == GAMED_CHECKS) != (target.class == GAMED_CHECKS);
                 let into = merge_target(&all, &target.id);
-                if hides_flag || into == member.id || all.contains_key(&member.id) {
+                if into == member.id || all.contains_key(&member.id) {
                     continue;
                 }
                 let curation = Curation { merged_into: Some(into), is_merged_by_model: true, ..Curation::default() };
