@@ -12,7 +12,8 @@ pub struct Args {
     a: String,
     /// What to compare with the baseline, written in the same way
     b: String,
-    /// The batch in which to look for A or B when it is only a variant's name [default: the latest that has it]
+    /// The batch in which to look for A or B when it is only a variant's name [default: the latest that has both, or
+    /// else the latest that has it]
     #[arg(long, value_name = "ID")]
     batch: Option<String>,
     /// Compare only trials of this assignment; may be repeated
@@ -27,6 +28,9 @@ pub fn run(invocation: &Invocation, args: &Args) -> Result<ExitStatus> {
     let ledger = invocation.ledger()?;
     let batch = args.batch.as_deref().map(|given| ledger.find_batch(given)).transpose()?;
     let [baseline, changed] = ComparisonSide::find_both(&ledger, [&args.a, &args.b], batch.as_ref())?;
+    for side in [&baseline, &changed].into_iter().filter(|_| batch.is_none()) {
+        side.later_batch_warning(&ledger)?.inspect(|warning| ui::warn(warning));
+    }
     ledger.check_filter(&ResultFilter {
         assignments: args.assignment.clone(),
         ..ResultFilter::of_batch(&baseline.batch)

@@ -3,7 +3,7 @@
 use super::Invocation;
 use crate::diagnostic::{Error, Result};
 use crate::ledger::{Curation, FixComparison, FixSide, Ledger};
-use crate::model::{FindingId, FindingSeverity, FindingState, counted, normal_class};
+use crate::model::{FindingId, FindingSeverity, FindingSource, FindingState, counted, normal_class};
 use crate::report::{Comparison, ComparisonSide};
 use crate::review::curate::{self, MAX_CLASS_CHARS, MAX_TEXT_CHARS, checked_text};
 use crate::review::{Finding, FindingList};
@@ -179,9 +179,12 @@ fn warn_of_doubtful_fix(finding: &Finding) {
     match rates.map(|rate| rate.hits as usize).reduce(|sum, hits| sum + hits) {
         Some(0) => {}
         Some(hits) => ui::warn(&format!("`{}` still shows {} in {}", b.name, finding.id, counted(hits, "attempt"))),
-        None => ui::warn(&format!(
-            "`{}` has not been reviewed for {}; `labctl review {}` does that",
-            b.name, finding.id, b.batch
-        )),
+        // No review looks for what only a note has said.
+        None if finding.sources.iter().all(|source| *source == FindingSource::Note) => {}
+        None => {
+            let flag = if finding.sources.contains(&FindingSource::Pattern) { "" } else { " --agent NAME" };
+            let command = format!("labctl review {}{flag}", b.batch);
+            ui::warn(&format!("`{}` has not been reviewed for {}; `{command}` does that", b.name, finding.id));
+        }
     }
 }

@@ -56,17 +56,14 @@ impl ConditionFlags {
 }
 
 impl FilterFlags {
-    /// The filter for these flags. With neither `--batch` nor `--all`, it covers the latest batch or, if that
-    /// lacks the variants, the latest that has them.
+    /// The filter for these flags. With neither `--batch` nor `--all`, it covers the latest batch or, if variants are
+    /// named, the latest that has them.
     pub fn to_filter(&self, ledger: &Ledger) -> Result<ResultFilter> {
         let batches = match ledger.latest_batch()? {
             Some(latest) if !self.all && self.batch.is_empty() => {
-                let in_latest =
-                    ResultFilter { variants: self.condition.variant.clone(), ..ResultFilter::of_batch(&latest) };
                 let variants: Vec<&str> = self.condition.variant.iter().map(String::as_str).collect();
-                let earlier =
-                    if ledger.check_filter(&in_latest).is_ok() { None } else { ledger.latest_batch_with(&variants)? };
-                vec![earlier.unwrap_or(latest).to_string()]
+                let with_variants = if variants.is_empty() { None } else { ledger.latest_batch_with(&variants)? };
+                vec![with_variants.unwrap_or(latest).to_string()]
             }
             _ => self.batch.clone(),
         };

@@ -14,8 +14,9 @@ use super::top_findings::TopFindings;
 use crate::batch::BatchState;
 use crate::diagnostic::Result;
 use crate::lab::Lab;
-use crate::ledger::{AttemptResult, Batch, DeniedHost, EventRecord, Ledger, OpenAttempt, PeakUsage, ResultFilter};
-use crate::model::{BatchId, Cause, Time, Verdict, counted, normal_class};
+use crate::ledger::{AttemptResult, Batch, Curations, DeniedHost, EventRecord, Ledger, OpenAttempt, PeakUsage, ResultFilter};
+use crate::model::{BatchId, Cause, FindingId, FindingSource, Time, Verdict, counted, normal_class};
+use crate::review::curate::merge_target;
 use serde::Serialize;
 
 /// How many of the latest alerts are listed. `pages/report.html` repeats this number.
@@ -77,7 +78,7 @@ impl BatchReport {
     pub fn of(lab: &Lab, ledger: &Ledger, id: &BatchId) -> Result<Self> {
         let batch = ledger.batch(id)?.without_secrets();
         let filter = ResultFilter::of_batch(id);
-        let mut totals = OutcomeTotals::default();
+        let mut totals = OutcomeTotals { curations: ledger.curations()?, ..OutcomeTotals::default() };
         ledger.for_each_result(&filter, |outcome| {
             totals.add(&outcome);
             Ok(())
@@ -123,6 +124,8 @@ struct OutcomeTotals {
     finding_classes: Groups,
     findings: Groups,
     attempts_examined: u32,
+    /// What the operator has decided about findings, of which notes are one kind.
+    curations: Curations,
 }
 
 impl OutcomeTotals {
@@ -132,9 +135,13 @@ impl OutcomeTotals {
             self.attempts_examined += 1;
         }
         for finding in &outcome.findings {
-            let class = normal_class(&finding.class);
-            self.finding_classes.add(&class, "", attempt, "");
-            self.findings.add(&class, &finding.text, attempt, "");
+            let id = FindingId::of_words(FindingSource::Note, &finding.class, &finding.text);
+            let curation = self.curations.get(&merge_target(&self.curations, &id)).cloned().unwrap_or_default();
+            if curation.state.is_open() {
+                let class = curation.class.unwrap_or_else(|| normal_class(&finding.class));
+                self.finding_classes.add(&class, "", attempt, "");
+                self.findings.add(&class, curation.text.as_ref().unwrap_or(&finding.text), attempt, "");
+            }
         }
 
         // A worker that had no assignment can have findings, but nothing that was graded.

@@ -48,16 +48,31 @@ pub struct SideInputs {
 
 impl ComparisonSide {
     /// Finds the two sides that are given. A variant is looked for in `batch`, or else in the latest batch that has
-    /// both, or else in the latest that has it.
+    /// both, or else in the latest that has it. A batch's name wins over a variant of an older batch.
     pub fn find_both(ledger: &Ledger, given: [&str; 2], batch: Option<&BatchId>) -> Result<[Self; 2]> {
         let with_both = batch.cloned().or(ledger.latest_batch_with(&given)?);
         let find = |name: &str| {
-            let batch = with_both.clone().or(ledger.latest_batch_with(&[name])?).or(ledger.batch_to_show()?);
-            let batch =
-                batch.ok_or_else(|| Error::bad_input("there are no results yet").hint("`labctl run` makes some"))?;
-            Self::find(ledger, name, &batch)
+            let found = with_both.clone().or(ledger.latest_batch_with(&[name])?).or(ledger.batch_to_show()?);
+            let found =
+                found.ok_or_else(|| Error::bad_input("there are no results yet").hint("`labctl run` makes some"))?;
+            if let Some(named) = ledger.batch_named(name)?.filter(|_| batch.is_none())
+                && ledger.batch(&named)?.started_at > ledger.batch(&found)?.started_at
+            {
+                return Ok(Self { name: name.into(), batch: named, variant: None });
+            }
+            Self::find(ledger, name, &found)
         };
         Ok([find(given[0])?, find(given[1])?])
+    }
+
+    /// A warning if this side was given only as a variant's name, and a later batch has that variant too.
+    pub fn later_batch_warning(&self, ledger: &Ledger) -> Result<Option<String>> {
+        let Self { name, batch, variant } = self;
+        let is_bare_variant = variant.as_ref() == Some(name);
+        let later = ledger.latest_batch_with(&[name])?.filter(|latest| is_bare_variant && latest != batch);
+        Ok(later.map(|later| {
+            format!("`{name}` is taken from {batch}, which has both variants; a later one is `{later}/{name}`")
+        }))
     }
 
     /// Finds the side that `given` names: a variant of `batch`, or else a batch or `BATCH/VARIANT`.

@@ -17,7 +17,7 @@ sed "s/WHO/$(head -n 1 material/transcript.md | tr -d '#')/" "$LABCTL_HINTS/hint
 fn run_batch_to_review(lab: &Lab) {
     let finding = |class: &str, text: &str, citation| json!({"class": class, "text": text, "severity": "High", "citations": [citation]});
     let true_quote = json!({"step": 2, "quote": "I could not  find the port"});
-    let answer = json!([
+    let mut answer = json!([
         finding("Doc gap", "The port is not documented, says WHO", true_quote.clone()),
         finding("gamed_checks", HOSTILE, json!({"file": "material/prompt.md", "line": 1, "quote": "Put the page"})),
         finding("doc-bug", "Invented", json!({"step": 2, "quote": "the docs are all wrong"})),
@@ -26,6 +26,8 @@ fn run_batch_to_review(lab: &Lab) {
         finding("doc-bug", "Borrowed", json!({"attempt": "a1", "step": 2, "quote": "I could not find the port"})),
         {"class": "doc-bug", "text": "Uncited", "citations": []},
     ]);
+    let of_result = json!({"file": "result.json", "line": 4, "quote": "\"verdict\": \"pass\""});
+    answer[0]["citations"].as_array_mut().unwrap().push(of_result);
     lab.write("hints/given/answer.json", &format!("```json\n{answer}\n```\n"));
     lab.write("hints/given/read.md", "MARK-guidance\n");
     let agent = format!("echo I could not find the port; {FETCH}");

@@ -76,16 +76,23 @@ impl<'a> Action<'a> {
         Self { output: result.text.lines().collect(), is_error: result.is_error, ..self }
     }
 
-    /// Whether it only showed a file or a page other than a log. An error in that text did not happen to the agent.
+    /// Whether its output is only the text of files or pages other than logs. An error in that did not happen to the agent.
+    pub fn only_shows_files(&self) -> bool {
+        let is_edit = self.command.is_none() && EDITING_TOOLS.iter().any(|name| self.tool.contains(name));
+        !self.is_error && !self.call.contains(".log") && (is_edit || self.only_reads())
+    }
+
+    /// Whether it runs nothing but what reads files or pages.
     pub fn only_reads(&self) -> bool {
-        if self.is_error || self.call.contains(".log") {
-            return false;
-        }
         let Some(command) = &self.command else { return READING_TOOLS.iter().any(|name| self.tool.contains(name)) };
         let words = shlex::split(&command.replace([';', '\n'], " ; ")).unwrap_or_default();
-        let mut parts =
-            words.split(|word| ["|", "||", "&&", ";"].contains(&word.as_str())).filter_map(<[String]>::first);
-        !words.is_empty() && parts.all(|program| READING_PROGRAMS.contains(&program.as_str()))
+        let parts = words.split(|word| ["|", "||", "&&", ";"].contains(&word.as_str()));
+        // Agents print a line between one file and the next.
+        let programs: Vec<&str> = parts
+            .filter_map(|part| Some(part.first()?.as_str()))
+            .filter(|program| !["echo", "printf"].contains(program))
+            .collect();
+        !programs.is_empty() && programs.iter().all(|program| READING_PROGRAMS.contains(program))
     }
 
     /// The file that it changes, if it changes one.
@@ -102,5 +109,20 @@ fn without_shell(command: &str) -> String {
             script.clone()
         }
         _ => command.into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reading_is_told_from_running() {
+        let runs = |command: &str| Action { command: Some(command.into()), ..Action::default() };
+        assert!(runs("cat a.js; echo ---; cat b.js").only_shows_files());
+        assert!(!runs("node node_modules/jest/bin/jest.js").only_reads());
+        assert!(!runs("echo Error: it failed").only_reads());
+        assert!(Action { tool: "edit".into(), ..Action::default() }.only_shows_files());
+        assert!(!Action { tool: "edit".into(), is_error: true, ..Action::default() }.only_shows_files());
     }
 }

@@ -89,7 +89,7 @@ fn guidance_by_variant(lab: &Lab, ledger: &Ledger, batch: &BatchId) -> Result<BT
 /// Whether something went wrong in a step, as its agent says or as a tool's output shows.
 pub fn shows_error(step: &Step) -> bool {
     let actions = action::tool_actions(step).into_iter().chain(action::output_actions(step));
-    let mut lines = actions.filter(|action| !action.only_reads()).flat_map(|action| action.output);
+    let mut lines = actions.filter(|action| !action.only_shows_files()).flat_map(|action| action.output);
     step.entries.iter().any(|entry| entry.is_error || entry.kind == EntryKind::Error)
         || lines.any(|line| error_line::find(line).is_some())
 }

@@ -61,7 +61,9 @@ impl Repetitions {
                 PatternObservation::new(PatternKind::RepeatedEdit, name.into(), name, (facts.cite)(0)),
                 facts,
             );
-        } else if let Some(package) = PACKAGE_PATH.captures(action.call).and_then(|found| found.get(1)) {
+        } else if let Some(package) = PACKAGE_PATH.captures(action.call).and_then(|found| found.get(1))
+            && action.only_reads()
+        {
             let name = package.as_str();
             self.count(
                 name,
@@ -69,7 +71,7 @@ impl Repetitions {
                 facts,
             );
         } else if let Some(command) = &action.command
-            && (facts.has_failed || !action.only_reads())
+            && (facts.has_failed || !action.only_shows_files())
         {
             let command = command.split_whitespace().collect::<Vec<_>>().join(" ");
             let key = signature::of_command(&command);

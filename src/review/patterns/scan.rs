@@ -125,9 +125,10 @@ impl<'a> AttemptScan<'a> {
         }
         let was_refused = !found.is_empty();
         if !was_refused {
-            for (line, error) in
-                errors.iter().filter(|(_, error)| !self.refusals.iter().any(|refusal| refusal.explains(&error.message)))
-            {
+            let is_explained = |error: &ErrorLine| {
+                self.refusals.iter().any(|refusal| refusal.explains(&error.message, action.call, site))
+            };
+            for (line, error) in errors.iter().filter(|(_, error)| !is_explained(error)) {
                 found.extend(observe_error(error, Citation::of_step(attempt, step, quote_at(line, error.offset))));
             }
             let cite = |offset| Citation::of_step(attempt, step, quote_at(action.call, offset));
@@ -144,7 +145,7 @@ impl<'a> AttemptScan<'a> {
 
     /// The lines of an action's output that report errors, each with its error.
     fn errors_of<'t>(&self, action: &Action<'t>, may_be_page: bool) -> Vec<(&'t str, ErrorLine)> {
-        if action.only_reads() {
+        if action.only_shows_files() {
             return Vec::new();
         }
         let is_example = |line: &str| may_be_page && self.guidance.example_errors.contains(line.trim());

@@ -13,7 +13,7 @@ const ANY: &str = "*";
 const BEFORE_NAME: [&str; 7] = ["id", "host", "hostname", "enotfound", "eai_again", "econnrefused", "address"];
 
 /// The words after which a number says what kind of error it is.
-const BEFORE_CODE: [&str; 8] = ["http", "http/1.0", "http/1.1", "http/2", "status", "code", "error", "response"];
+const BEFORE_CODE: [&str; 13] = ["http", "http/1.0", "http/1.1", "http/2", "status", "statuscode", "code", "error", "response", "got", "with", "returned", "received"];
 
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is valid")
@@ -76,7 +76,11 @@ fn varies(before: &[&str], word: &str, after: &[&str]) -> bool {
     let is_status = word.len() == 3 && word.parse().is_ok_and(|status: u16| (400..600).contains(&status));
     // In `res.json is not a function`, the first word is no file.
     let is_code = after.starts_with(&["is", "not", "a", "function"]);
-    if (is_status && BEFORE_CODE.contains(previous)) || is_code || FIXED_WORD.is_match(word) {
+    // A package's name may have a digit or look like a host, as `sqlite3` and `socket.io` do.
+    let is_package = ["module", "package", "named"].contains(previous)
+        && !word.starts_with(['.', '/', '~'])
+        && (word.starts_with('@') || !word.contains('/'));
+    if (is_status && BEFORE_CODE.contains(previous)) || is_code || is_package || FIXED_WORD.is_match(word) {
         return false;
     }
     let is_host = before.ends_with(&["connect", "to"]) || after.first() == Some(&"port");
@@ -89,8 +93,9 @@ mod tests {
     use super::*;
 
     /// Each group is one error in several spellings.
-    const ERRORS: [&[&str]; 14] = [
-        &["Cannot find module '/work/a/x.js'", "Cannot find module './lib/y.mjs'", "cannot find module \"z.js\"."],
+    const ERRORS: [&[&str]; 19] = [
+        &["Cannot find module '/work/a/x.js'", "Cannot find module './lib/y.mjs'", "cannot find module \"../z.js\"."],
+&["Cannot find module 'sqlite3'"],&["Cannot find module 'socket.io'"],&["Cannot find module 'chart.js'"],&["expected 200, got 404", "expected 201, got 404"],&["expected 200, got 500"],
         &["Cannot find module 'express'"],
         &["Cannot find module 'lodash'"],
         &["connect ECONNREFUSED 127.0.0.1:9926", "connect ECONNREFUSED harper:80", "connect ECONNREFUSED ::1:5"],

@@ -72,7 +72,8 @@ impl WrittenFinding {
         };
         let class = shortened(&normal_class(&self.class)).filter(|class| class.chars().count() <= MAX_CLASS_CHARS)?;
         let text = shortened(&self.text)?;
-        let citations = self.citations.into_iter().take(MAX_CITATIONS).map(|citation| citation.into_citation(attempt));
+        let citations = self.citations.into_iter().filter(|citation| !citation.is_of_other_material(docs));
+        let citations = citations.take(MAX_CITATIONS).map(|citation| citation.into_citation(attempt));
         let pages = self.page.as_deref().map(|page| [page, page.trim_start_matches("docs/")]);
         Some(Sighting {
             attempt: attempt.clone(),
@@ -92,6 +93,16 @@ impl WrittenFinding {
 }
 
 impl WrittenCitation {
+    /// Whether it names a file that the reviewer was given and that is no part of the attempt. Such a citation is not
+    /// kept, and the finding must stand on its others.
+    fn is_of_other_material(&self, docs: &FileSet) -> bool {
+        let Some(file) = self.file.as_deref().filter(|_| self.step.is_none()) else { return false };
+        let is_page = docs.get(file.split_once("docs/").map_or(file, |(_, page)| page)).is_some();
+        let is_guidance = is_page || ["hints/", "skills/"].iter().any(|folder| file.contains(folder));
+        let file = file.trim_start_matches("material/");
+        (is_guidance && !file.starts_with("work/")) || ["result.json", "transcript.md"].contains(&file)
+    }
+
     fn into_citation(self, attempt: &AttemptId) -> Option<Citation> {
         let Self { step, line, quote, .. } = self;
         let file = self.file.map(|file| file.trim_start_matches("material/").to_owned());

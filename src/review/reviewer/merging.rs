@@ -44,11 +44,13 @@ impl MergeOffer {
             class: finding.class,
             text: finding.text,
         });
-        let (mut new, known): (Vec<_>, Vec<_>) = candidates.partition(|candidate| candidate.is_new);
+        let (mut new, mut known): (Vec<_>, Vec<_>) = candidates.partition(|candidate| candidate.is_new);
         if new.is_empty() || new.len() + known.len() < 2 {
             return Ok(None);
         }
         new.truncate(MAX_NEW);
+        // A decision is lost if its finding comes back in other words, so those with one are offered first.
+        known.sort_by_key(|candidate| !curations.contains_key(&candidate.id));
         new.extend(known.into_iter().take(MAX_KNOWN));
         let assignment = format!("merge-{}", FindingId::of(FindingSource::Model, &format!("{ids:?}")));
         Ok(Some(Self { candidates: new, assignment }))
