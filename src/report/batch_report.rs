@@ -14,7 +14,9 @@ use super::top_findings::TopFindings;
 use crate::batch::BatchState;
 use crate::diagnostic::Result;
 use crate::lab::Lab;
-use crate::ledger::{AttemptResult, Batch, Curations, DeniedHost, EventRecord, Ledger, OpenAttempt, PeakUsage, ResultFilter};
+use crate::ledger::{
+    AttemptResult, Batch, Curations, DeniedHost, EventRecord, Ledger, OpenAttempt, PeakUsage, ResultFilter,
+};
 use crate::model::{BatchId, Cause, FindingId, FindingSource, Time, Verdict, counted, normal_class};
 use crate::review::curate::merge_target;
 use serde::Serialize;

@@ -110,7 +110,8 @@ pub fn comparison_form(request: &ViewRequest) -> Result<Value> {
     // A name means the newest batch that has it, so an older one is offered by its id.
     let mut names = BTreeSet::new();
     let batches = request.ledger.batch_rows(0, BATCHES_PER_PAGE)?.into_iter();
-    let batches = batches.map(|row| row.name.filter(|name| names.insert(name.clone())).unwrap_or(row.batch.to_string()));
+    let batches =
+        batches.map(|row| row.name.filter(|name| names.insert(name.clone())).unwrap_or(row.batch.to_string()));
     let sides: Vec<String> = variants.into_iter().chain(batches).collect();
     let comparison = if request.optional("a").is_some() { Some(comparison(request)?) } else { None };
     Ok(json!({"batch": request.named_batch()?, "sides": sides, "comparison": comparison}))

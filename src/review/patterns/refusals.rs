@@ -48,8 +48,7 @@ impl RefusedRequest {
         if self.kind == PatternKind::DeniedHost {
             return self.offset_of_name(text);
         }
-        let is_this_page =
-            |arrival: &Arrival| matches!(arrival, Arrival::Missing(path) if UptakeItem::name_of_missing(path) == self.name);
+        let is_this_page = |arrival: &Arrival| matches!(arrival, Arrival::Missing(path) if UptakeItem::name_of_missing(path) == self.name);
         let address = site.and_then(|site| site.arrivals_in(text).find(|(_, arrival)| is_this_page(arrival)));
         // By itself the path may be that of a file, or of another server's route.
         address.map(|(offset, _)| offset).or_else(|| self.offset_of_name(text).filter(|_| text.contains("404")))
@@ -58,7 +57,8 @@ impl RefusedRequest {
     fn offset_of_name(&self, text: &str) -> Option<usize> {
         let is_part_of_name = |c: char| c.is_alphanumeric() || "-_".contains(c);
         text.match_indices(&self.name).map(|(offset, _)| offset).find(|offset| {
-            !text[..*offset].ends_with(is_part_of_name) && !text[offset + self.name.len()..].starts_with(is_part_of_name)
+            !text[..*offset].ends_with(is_part_of_name)
+                && !text[offset + self.name.len()..].starts_with(is_part_of_name)
         })
     }
 

@@ -13,7 +13,21 @@ const ANY: &str = "*";
 const BEFORE_NAME: [&str; 7] = ["id", "host", "hostname", "enotfound", "eai_again", "econnrefused", "address"];
 
 /// The words after which a number says what kind of error it is.
-const BEFORE_CODE: [&str; 13] = ["http", "http/1.0", "http/1.1", "http/2", "status", "statuscode", "code", "error", "response", "got", "with", "returned", "received"];
+const BEFORE_CODE: [&str; 13] = [
+    "http",
+    "http/1.0",
+    "http/1.1",
+    "http/2",
+    "status",
+    "statuscode",
+    "code",
+    "error",
+    "response",
+    "got",
+    "with",
+    "returned",
+    "received",
+];
 
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is valid")
@@ -95,7 +109,11 @@ mod tests {
     /// Each group is one error in several spellings.
     const ERRORS: [&[&str]; 19] = [
         &["Cannot find module '/work/a/x.js'", "Cannot find module './lib/y.mjs'", "cannot find module \"../z.js\"."],
-&["Cannot find module 'sqlite3'"],&["Cannot find module 'socket.io'"],&["Cannot find module 'chart.js'"],&["expected 200, got 404", "expected 201, got 404"],&["expected 200, got 500"],
+        &["Cannot find module 'sqlite3'"],
+        &["Cannot find module 'socket.io'"],
+        &["Cannot find module 'chart.js'"],
+        &["expected 200, got 404", "expected 201, got 404"],
+        &["expected 200, got 500"],
         &["Cannot find module 'express'"],
         &["Cannot find module 'lodash'"],
         &["connect ECONNREFUSED 127.0.0.1:9926", "connect ECONNREFUSED harper:80", "connect ECONNREFUSED ::1:5"],
