@@ -12,6 +12,7 @@ mod editing;
 mod files;
 mod guidance;
 mod http;
+mod improve;
 mod lab;
 mod ledger;
 mod model;
@@ -22,6 +23,7 @@ mod review;
 mod runtime;
 mod serve;
 mod stack;
+mod statistics;
 mod ui;
 mod yaml;
 

@@ -27,7 +27,7 @@ pub use transcript::{OUTPUT_FILE, PROMPT_FILE, Transcript};
 use crate::diagnostic::{Error, Result};
 use crate::files::FileSet;
 use crate::lab::{Assignment, BatchPolicy, Selection, read_prices};
-use crate::model::PriceList;
+use crate::model::{PriceList, TranscriptFormat};
 use crate::stack::{ModelProvider, Stack, StackAdditions};
 use program::Program;
 
@@ -44,6 +44,8 @@ pub enum Agent {
     Files(FileSet),
     /// Hands in work that exists already, from `run --submission`.
     Submission(FileSet),
+    /// Hands in the saved work of an earlier attempt, for `run --replay`. Each trial says which.
+    Replay,
     /// A person or an outside program, in a worker that `labctl up` started.
     Operator,
 }
@@ -64,6 +66,9 @@ pub struct TurnInputs {
 impl Agent {
     /// The agent that a variant has chosen. With no choice, that is the reference agent.
     pub fn from_selection(selection: &Selection, lab_files: &FileSet) -> Result<Self> {
+        if selection.is_replay {
+            return Ok(Self::Replay);
+        }
         if selection.submission.is_some() {
             return Ok(Self::Submission(lab_files.folder(&selection.submission_folder())));
         }
@@ -92,6 +97,7 @@ impl Agent {
         match self {
             Self::Reference | Self::Files(_) => "reference",
             Self::Submission(_) => "submission",
+            Self::Replay => "replay",
             Self::None => "none",
             Self::Program(program) => &program.definition.name,
             Self::Operator => "operator",
@@ -128,7 +134,7 @@ impl Agent {
 
     /// Whether it hands in existing work, which the services have not loaded.
     pub fn only_hands_in_files(&self) -> bool {
-        matches!(self, Self::Reference | Self::Files(_) | Self::Submission(_))
+        matches!(self, Self::Reference | Self::Files(_) | Self::Submission(_) | Self::Replay)
     }
 
     /// The API that the agent reaches its model through, at the variant's base URL if it has one.
@@ -185,6 +191,11 @@ impl Agent {
         matches!(self, Self::Program(program) if program.is_metered_in(stack))
     }
 
+    /// Whether its output is in a format that can give its tokens and its cost.
+    pub fn reports_usage(&self) -> bool {
+        self.definition().is_some_and(|definition| definition.format != TranscriptFormat::Text)
+    }
+
     /// Whether labctl can work out what it spends.
     pub fn is_priced_in(&self, stack: &Stack) -> bool {
         matches!(self, Self::Program(program) if program.is_priced_in(stack))
@@ -199,7 +210,7 @@ impl Agent {
                 let script = Some(program.definition.command.clone());
                 TurnInputs { script, environment: program.environment(), ..TurnInputs::default() }
             }
-            Self::None | Self::Operator => TurnInputs::default(),
+            Self::None | Self::Operator | Self::Replay => TurnInputs::default(),
         }
     }
 }

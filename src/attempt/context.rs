@@ -63,6 +63,8 @@ pub struct BatchContext<'a> {
     pub memory: MemoryLog,
     /// Passes an event to the batch's scheduler, while there is one.
     pub listener: Option<Box<dyn Fn(AttemptEvent) + Send + Sync>>,
+    /// For a replay, the same batch on the stacks that its work was made on. Its controls run there.
+    pub old_stacks: Option<Box<BatchContext<'a>>>,
 }
 
 /// The means by which a batch tells its attempts to stop, and why.
@@ -112,6 +114,8 @@ impl Condition {
     /// Where the checks run. `None` for a blank worker, which has no assignment.
     pub fn grading(&self) -> Option<GradingMode> {
         Some(match self.setup.assignment.as_ref()?.grading {
+            // Its worker has held nothing but the saved files, so a second one would be no fresher.
+            _ if matches!(self.agent, Agent::Replay) => GradingMode::InPlace,
             // These agents only copy files in, so the services have yet to load them.
             GradingMode::Live if self.agent.only_hands_in_files() => GradingMode::InPlace,
             grading => grading,

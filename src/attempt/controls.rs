@@ -14,6 +14,7 @@ use crate::model::{AttemptId, Cancel, ProgressEvent, ProgressLine, Verdict, rand
 use crate::outcome::{self, CheckRun, ChecksHealth, Control, ControlRequest, ControlWork, Controls, Evidence, Ruling};
 use crate::runtime;
 use crate::stack::WorkerIdentity;
+use std::path::Path;
 use std::sync::Arc;
 
 /// One condition's checks on its stack, for running and looking up their controls.
@@ -38,6 +39,31 @@ pub fn check_with_controls(context: &BatchContext, condition: &Condition, cancel
             }
         }
     }
+}
+
+/// The control of a replay: the saved work of `earlier` on the stack that it was made on. It is of use to only one
+/// attempt, and so is not stored. What the checks print is saved in `folder`.
+pub fn on_old_stack(
+    context: &BatchContext,
+    condition: &Condition,
+    earlier: &AttemptId,
+    folder: &Path,
+) -> Result<Control> {
+    let old = context.old_stacks.as_deref().ok_or("its old stack is not known").doing("run the replay's control")?;
+    let submission = Submission::Passed { attempt: earlier, cancel: context.cancel() };
+    Ok(Control::Ran(Box::new(run_in_new_worker(old, old.condition(&condition.name())?, submission, folder)?)))
+}
+
+/// Runs a control, and once more if an accident, such as the death of a service, may have changed its result.
+fn run_in_new_worker(
+    context: &BatchContext,
+    condition: &Condition,
+    submission: Submission,
+    folder: &Path,
+) -> Result<CheckRun> {
+    let run_once = || grader::require_usable(grader::in_new_worker(context, &condition.setup, submission, folder)?);
+    let run = run_once()?;
+    if run.was_disturbed() { run_once() } else { Ok(run) }
 }
 
 impl<'a> Checks<'a> {
@@ -67,7 +93,7 @@ impl<'a> Checks<'a> {
                 true
             }
             ControlWork::PassedWork => request.not_before.is_none() || self.passed_attempt()?.is_none(),
-            ControlWork::Starter => false,
+            ControlWork::Starter | ControlWork::ReplayedWork => false,
         };
         Ok(is_missing.then_some(Control::Missing))
     }
@@ -146,18 +172,10 @@ impl<'a> Checks<'a> {
             (ControlWork::Solution, _) => Submission::BuiltIn { agent: &Agent::Reference, cancel },
             (ControlWork::Starter, _) => Submission::BuiltIn { agent: &Agent::None, cancel },
             (ControlWork::PassedWork, Some(attempt)) => Submission::Passed { attempt, cancel },
-            (ControlWork::PassedWork, None) => return Ok(None),
+            (ControlWork::PassedWork, None) | (ControlWork::ReplayedWork, _) => return Ok(None),
         };
         let folder = self.context.lab.control_folder(&self.digest, &work.to_string());
-        let run_once = || {
-            let run = grader::in_new_worker(self.context, &self.condition.setup, submission, &folder)?;
-            grader::require_usable(run)
-        };
-        let mut run = run_once()?;
-        // An accident, such as the death of a service, may have changed the result.
-        if run.was_disturbed() {
-            run = run_once()?;
-        }
+        let run = run_in_new_worker(self.context, self.condition, submission, &folder)?;
         self.store_run(work, attempt.as_ref(), &run)?;
         Ok(Some(run))
     }

@@ -3,7 +3,7 @@
 //! Each stage adds to the attempt's evidence, and `outcome::decide` says what follows from that. A stage is stored
 //! before it runs, and the ruling before the last workers are removed, so that another labctl can go on after a crash.
 
-use super::controls::Checks;
+use super::controls::{self, Checks};
 use super::first_step::{self, FirstStep};
 use super::grader::{self, Submission};
 use super::journal::Journal;
@@ -17,8 +17,9 @@ use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::lab::Setup;
 use crate::ledger::{Claim, EventKind, GradingKind, NewRuling, Stage, WorkerRole};
 use crate::model::{AttemptId, AwakeInstant, ProgressEvent, RunnerId};
-use crate::outcome::{self, Decision, Evidence, Fault, GradedIn, Interruption, Ruling, Terms, Trouble};
+use crate::outcome::{self, ControlWork, Decision, Evidence, Fault, GradedIn, Interruption, Ruling, Terms, Trouble};
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
 
 /// An attempt to grade again, with what a regrade needs to know of its first grading.
 pub struct Regrade<'a> {
@@ -27,6 +28,8 @@ pub struct Regrade<'a> {
     pub evidence: Evidence,
     /// The setup whose checks graded it.
     pub first_setup: &'a Setup,
+    /// For a preview, which records nothing: a temporary folder for what the checks print.
+    pub preview_folder: Option<PathBuf>,
 }
 
 /// An attempt that this process is responsible for. Nothing happens to it until [`Attempt::drive`].
@@ -82,7 +85,7 @@ impl<'a> Attempt<'a> {
     pub fn reopen(context: &'a BatchContext<'a>, regrade: Regrade<'a>) -> Self {
         let condition = &context.conditions[0];
         let evidence = Evidence { terms: terms::of(context, condition, None, 1), ..regrade.evidence };
-        let journal = Journal::of_regrade(context, regrade.attempt);
+        let journal = Journal::of_regrade(context, regrade.attempt, regrade.preview_folder);
         Self {
             first_setup: Some(regrade.first_setup),
             ..Self::new(context, condition, journal, Stage::Grading, evidence)
@@ -227,7 +230,7 @@ impl<'a> Attempt<'a> {
             Some(_) if self.stage == Stage::SavingLate => Stage::SavingLate,
             _ => Stage::Removing,
         };
-        let checks = self.checks()?;
+        let checks = self.checks()?.filter(|_| !self.journal.is_preview());
         let attempt = &self.journal.attempt;
         let is_new_control = match &checks {
             Some(checks) => checks.store_if_passed(attempt, &self.evidence, &ruling)?,
@@ -431,7 +434,17 @@ impl<'a> Attempt<'a> {
             return Ok(Next::Decide);
         };
         self.free_agent_worker()?;
-        let control = checks.control(&request, self.context.cancel())?;
+        let control = if request.work == ControlWork::ReplayedWork {
+            let earlier = self.journal.claim()?.replay_of.as_ref().ok_or_else(Error::bug)?;
+            controls::on_old_stack(
+                self.context,
+                self.condition,
+                earlier,
+                &self.journal.grading_folder().join("control"),
+            )?
+        } else {
+            checks.control(&request, self.context.cancel())?
+        };
         self.evidence.controls.set(request.work, control);
         Ok(Next::Decide)
     }

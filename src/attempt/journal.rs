@@ -14,6 +14,8 @@ pub struct Journal<'a> {
     /// This process's right to write the attempt. `None` for a regrade, which adds gradings to an attempt that has
     /// ended and changes nothing else.
     claim: Option<Claim>,
+    /// Set for the preview of a regrade, which adds nothing at all. What the checks print goes here.
+    preview_folder: Option<PathBuf>,
     /// The attempt's line in the progress display.
     progress_line: ProgressLine,
 }
@@ -21,16 +23,20 @@ pub struct Journal<'a> {
 impl<'a> Journal<'a> {
     pub fn of_claim(context: &'a BatchContext<'a>, claim: Claim) -> Self {
         let attempt = claim.attempt.clone();
-        Self { claim: Some(claim), ..Self::of_regrade(context, attempt) }
+        Self { claim: Some(claim), ..Self::of_regrade(context, attempt, None) }
     }
 
-    pub fn of_regrade(context: &'a BatchContext<'a>, attempt: AttemptId) -> Self {
+    pub fn of_regrade(context: &'a BatchContext<'a>, attempt: AttemptId, preview_folder: Option<PathBuf>) -> Self {
         let progress_line = ProgressLine { key: attempt.to_string(), label: attempt.to_string() };
-        Self { context, attempt, claim: None, progress_line }
+        Self { context, attempt, claim: None, preview_folder, progress_line }
     }
 
     pub fn is_regrade(&self) -> bool {
         self.claim.is_none()
+    }
+
+    pub fn is_preview(&self) -> bool {
+        self.preview_folder.is_some()
     }
 
     /// Fails for a regrade.
@@ -45,7 +51,8 @@ impl<'a> Journal<'a> {
 
     /// The folder for what the checks print. Each regrade has its own.
     pub fn grading_folder(&self) -> PathBuf {
-        self.folder().join(if self.is_regrade() { format!("grading-{}", self.context.batch) } else { "grading".into() })
+        let name = if self.is_regrade() { format!("grading-{}", self.context.batch) } else { "grading".into() };
+        self.preview_folder.clone().unwrap_or_else(|| self.folder()).join(name)
     }
 
     /// Labels the attempt's progress line with its worker's number, if it has one, as in "worker 2 (crud #1)".
@@ -117,11 +124,17 @@ impl<'a> Journal<'a> {
 
     /// Records a run of the checks that does not decide the verdict, such as one that is to be repeated.
     pub fn record_grading(&self, kind: GradingKind, grade: &Grade) -> Result<()> {
+        if self.is_preview() {
+            return Ok(());
+        }
         self.write(|ledger| ledger.add_grading(&self.attempt, kind, Some(&self.context.batch), grade))
     }
 
     /// Ends the attempt with a ruling, and stores `next` as the stage that is left. A regrade only adds the ruling.
     pub fn record_ruling(&self, new: &NewRuling, next: Stage) -> Result<()> {
+        if self.is_preview() {
+            return Ok(());
+        }
         let Some(claim) = &self.claim else {
             return self
                 .write(|ledger| ledger.add_ruling(&self.attempt, GradingKind::Regrade, &self.context.batch, new));

@@ -51,7 +51,9 @@ pub fn provision(condition: &Condition, worker: &mut Worker, cancel: &Cancel) ->
             }
         }
         // Earlier work takes the place of the starter, and `assign` copies that in.
-        Some(assignment) if condition.from.is_none() => worker.put(Destination::Work, &assignment.starter())?,
+        Some(assignment) if condition.from.is_none() && !matches!(condition.agent, Agent::Replay) => {
+            worker.put(Destination::Work, &assignment.starter())?
+        }
         _ => {}
     }
     // If this fails, the first measurement during the agent's turn takes its place.
@@ -79,6 +81,9 @@ pub fn assign(journal: &Journal, condition: &Condition, worker: &Worker, prompt:
             format!("the {} runtime does not enforce: {}", context.runtime.kind(), worker.info.unenforced.join(", "));
         journal.record(EventKind::Unenforced, &text)?;
         context.warn_once(text);
+    }
+    if let Some(earlier) = &journal.claim()?.replay_of {
+        return worker.put_archive(Destination::Work, context.pack_saved_work(earlier)?);
     }
     match &condition.from {
         Some(earlier) => load_earlier_work(journal, worker, earlier),

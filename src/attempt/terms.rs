@@ -24,5 +24,6 @@ pub fn of(context: &BatchContext, condition: &Condition, claim: Option<&Claim>, 
         rounds: if is_open && condition.agent.definition().is_some() { context.policy.rounds } else { round },
         graded_in,
         is_solution: matches!(condition.agent, Agent::Reference),
+        replays_pass: claim.is_some_and(|claim| claim.replays_pass),
     }
 }

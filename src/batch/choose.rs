@@ -123,5 +123,5 @@ fn join_messages<'a>(errors: impl Iterator<Item = &'a Error>) -> String {
 fn is_safe_without_sandbox(condition: &Condition) -> bool {
     let is_blank =
         matches!(condition.agent, Agent::Operator) && condition.setup.assignment.is_none() && condition.from.is_none();
-    is_blank || (condition.agent.is_built_in() && !matches!(condition.agent, Agent::Submission(_)))
+    is_blank || (condition.agent.is_built_in() && !matches!(condition.agent, Agent::Submission(_) | Agent::Replay))
 }

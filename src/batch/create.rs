@@ -9,7 +9,7 @@ use super::{BatchDraft, Runner, RuntimeChoice, prepared};
 use crate::attempt::{BatchContext, ControlCache, MemoryLog, StopRequest};
 use crate::diagnostic::{ErrorContext, Result};
 use crate::ledger::{Batch, BatchKind, EventKind};
-use crate::model::{BatchId, PinKey, ProgressEvent, Semaphore, Time, counted};
+use crate::model::{BatchId, PinKey, Pins, ProgressEvent, Semaphore, Time, counted};
 use crate::runtime::RuntimeInfo;
 use crate::stack::WorkerIdentity;
 
@@ -23,6 +23,7 @@ impl<'a> Runner<'a> {
         // Read again from the store, in case a file was edited after it was checked.
         let draft = BatchDraft {
             earlier_pins: draft.earlier_pins,
+            replayed: draft.replayed,
             ..BatchDraft::from_files(draft.kind, draft.settings, store.frozen_files(&inputs))?
         };
         self.warn_of_stack_policy(&draft)?;
@@ -37,9 +38,7 @@ impl<'a> Runner<'a> {
         }
 
         let mut pins = pin_software(self, &draft, choice.kind, &draft.earlier_pins)?;
-        for name in changed_pins(&draft.earlier_pins, &pins) {
-            self.observer.observe(ProgressEvent::Warning(&format!("the pinned {name} is gone, so today's is used")));
-        }
+        self.warn_of_lost_pins(&draft.earlier_pins, &pins);
         pins.extend(choice.probe.versions.clone());
         pins.extend(input_pins(&draft)?);
         let settings = serde_json::to_value(&draft.settings).doing("describe the batch")?;
@@ -52,8 +51,8 @@ impl<'a> Runner<'a> {
             pins,
             inputs,
         };
-        if draft.kind == BatchKind::Regrade {
-            // A regrade works on the attempts of other batches, and has no trials of its own.
+        if matches!(draft.kind, BatchKind::Regrade | BatchKind::Improve) {
+            // These work on the attempts of other batches, and have no trials of their own.
             self.ledger.add_batch(&batch, std::iter::empty())?;
         } else {
             self.ledger.add_batch(&batch, draft.trials())?;
@@ -66,7 +65,8 @@ impl<'a> Runner<'a> {
         // A single worker that is started by hand would wait longer for the preparation than it gains from it.
         let skips_preparation = draft.kind == BatchKind::Up && draft.settings.workers == 1;
         let mut context = self.build_context(batch, draft, choice.probe);
-        if !skips_preparation && let Err(error) = prepared::prepare_stacks(&mut context, self.cancel) {
+        let preparation = if skips_preparation { Ok(()) } else { prepared::prepare_stacks(&mut context, self.cancel) };
+        if let Err(error) = preparation.and_then(|()| self.add_old_stacks(&mut context)) {
             self.ledger.drop_trials(&context.batch)?;
             return Err(error);
         }
@@ -102,7 +102,14 @@ impl<'a> Runner<'a> {
         let software = pin_software(self, &draft, context.runtime.kind(), &context.pins)?;
         require_unchanged(id, &context.pins, &software)?;
         prepared::prepare_stacks(&mut context, self.cancel)?;
+        self.add_old_stacks(&mut context)?;
         Ok(context)
+    }
+
+    pub(super) fn warn_of_lost_pins(&self, wanted: &Pins, present: &Pins) {
+        for name in changed_pins(wanted, present) {
+            self.observer.observe(ProgressEvent::Warning(&format!("the pinned {name} is gone, so today's is used")));
+        }
     }
 
     fn warn_of_stack_policy(&self, draft: &BatchDraft) -> Result<()> {
@@ -116,7 +123,12 @@ impl<'a> Runner<'a> {
         Ok(())
     }
 
-    fn build_context(&'a self, batch: Batch, draft: BatchDraft, runtime_info: RuntimeInfo) -> BatchContext<'a> {
+    pub(super) fn build_context(
+        &'a self,
+        batch: Batch,
+        draft: BatchDraft,
+        runtime_info: RuntimeInfo,
+    ) -> BatchContext<'a> {
         let mut context = BatchContext {
             lab: self.lab,
             ledger: self.ledger,
@@ -137,6 +149,7 @@ impl<'a> Runner<'a> {
             controls: ControlCache::default(),
             memory: MemoryLog::default(),
             listener: None,
+            old_stacks: None,
         };
         prepared::load_cached_output(&mut context);
         context

@@ -2,14 +2,15 @@
 
 use super::conditions::conditions_of;
 use super::left_out::leave_out_refused;
+use super::replay::ReplayedWork;
 use crate::agent::Agent;
 use crate::attempt::Condition;
-use crate::diagnostic::{Error, ErrorContext, Result};
+use crate::diagnostic::{Error, Result};
 use crate::files::FileSet;
 use crate::lab::{BatchPolicy, BatchSettings, Lab, Selection, Setup};
 use crate::ledger::{AttemptResult, Batch, BatchKind, Trial};
 use crate::model::{Pins, TrialId};
-use crate::stack::{ModelProvider, Stack, is_same_host, mentions_variable};
+use crate::stack::{ModelProvider, Stack, is_same_host};
 use std::collections::BTreeMap;
 
 /// All that is needed to create a batch. Making one writes nothing.
@@ -23,17 +24,20 @@ pub struct BatchDraft {
     /// The pins (exact versions of images and programs) of the batch that this one is based on, if any. They are kept
     /// where that software can still be had.
     pub earlier_pins: Pins,
+    /// Empty unless it is a new replay.
+    pub replayed: ReplayedWork,
 }
 
 impl BatchDraft {
     /// Reads the lab's files as they are at present.
     pub fn read(lab: &Lab, kind: BatchKind, mut settings: BatchSettings) -> Result<Self> {
-        if kind == BatchKind::Run {
+        if matches!(kind, BatchKind::Run | BatchKind::Improve) {
             leave_out_refused(lab, &mut settings)?;
         }
         let mut files = FileSet::default();
         for selection in &mut settings.variants {
-            let variant_files = selection.gather(lab)?;
+            let mut variant_files = selection.gather(lab)?;
+            selection.remove_ablated_piece(&mut variant_files)?;
             take_base_url_from_environment(selection, &variant_files)?;
             if let Some(name) = files.first_conflict_with(&variant_files) {
                 return Err(Error::bad_input(format!("the variants need different versions of {name}"))
@@ -46,8 +50,7 @@ impl BatchDraft {
 
     /// Reads an existing batch from its frozen inputs, the copy of the lab's files that was stored when it was created.
     pub fn from_frozen(lab: &Lab, batch: &Batch) -> Result<Self> {
-        let settings =
-            serde_json::from_value(batch.settings.clone()).doing(format!("read the settings of {}", batch.id))?;
+        let settings = batch.read_settings()?;
         let files = lab.store().frozen_files(&batch.inputs);
         let draft = Self::from_files(batch.kind, settings, files.clone()).map_err(|error| {
             // They could be read when they were frozen, so damage is the likely cause.
@@ -80,12 +83,13 @@ impl BatchDraft {
             files = files.without("assignments").without(&Stack::own_templates_folder(&result.stack));
             files.insert_all("", &selection.gather_assignment(lab, name)?);
         }
-        remove_unused_variables(&mut selection, &files, result)?;
+        selection.remove_unused_variables(&files)?;
         let mut settings = BatchSettings {
             variants: vec![selection],
             repeat: workers,
             workers,
             left_out: BTreeMap::new(),
+            replay: None,
             policy: BatchPolicy { retries: 0, ..BatchPolicy::default() },
         };
         settings.set_workers(workers)?;
@@ -100,7 +104,7 @@ impl BatchDraft {
                 conditions.extend(conditions_of(kind, selection, &settings.policy, &files, setup)?);
             }
         }
-        Ok(Self { kind, settings, files, conditions, earlier_pins: Pins::new() })
+        Ok(Self { kind, settings, files, conditions, earlier_pins: Pins::new(), replayed: ReplayedWork::new() })
     }
 
     /// Checks that each agent has the API key that it needs, and that no key would be sent to two different hosts.
@@ -163,6 +167,7 @@ impl BatchDraft {
                 let (last, first) = group.split_at((repeat as usize - 1) % group.len());
                 trials.extend(first.iter().chain(last).map(|condition| self.trial(condition, repeat)));
             }
+            trials.retain(|trial| self.settings.replay.is_none() || trial.replay_of.is_some());
             trials
         })
     }
@@ -182,7 +187,9 @@ impl BatchDraft {
     fn trial(&self, Condition { setup, agent, .. }: &Condition, repeat: u32) -> Trial {
         let selection = self.settings.variants.iter().find(|selection| selection.variant == setup.variant);
         let model = if agent.is_built_in() { None } else { selection.and_then(|selection| selection.model.clone()) };
+        let place = (setup.variant.clone(), setup.assignment_name().unwrap_or_default().to_owned(), repeat);
         Trial {
+            replay_of: self.replayed.get(&place).cloned(),
             id: TrialId::generate(),
             assignment: setup.assignment_name().map(str::to_owned),
             tier: setup.assignment.as_ref().and_then(|assignment| assignment.tier),
@@ -207,20 +214,5 @@ fn take_base_url_from_environment(selection: &mut Selection, files: &FileSet) ->
         selection.base_url = provider.url_in_environment();
         selection.is_host_implied = true;
     }
-    Ok(())
-}
-
-/// Keeps only the variables that the attempt's own stack or prompt uses. One that was meant for another assignment's
-/// stack would be refused as unknown.
-fn remove_unused_variables(selection: &mut Selection, files: &FileSet, result: &AttemptResult) -> Result<()> {
-    let stack = Stack::read(files, &result.stack)?;
-    let prompt = match &result.assignment {
-        Some(name) => files.text(&format!("assignments/{name}/assignment.md"))?,
-        None => None,
-    };
-    let is_used =
-        |key: &str| stack.uses_variable(key) || prompt.as_ref().is_some_and(|prompt| mentions_variable(prompt, key));
-    selection.set.retain(|key, _| is_used(key));
-    selection.vars.retain(|key, _| is_used(key));
     Ok(())
 }

@@ -9,11 +9,20 @@ use crate::diagnostic::{ErrorContext, Result};
 use crate::http::JsonEndpoint;
 use crate::ledger::EventKind;
 use crate::model::{ProgressEvent, Span};
-use crate::process::Command;
+use crate::process::{Command, while_awake};
 
 const SEND_TIMEOUT: Span = Span::seconds(30);
 
 impl Runner<'_> {
+    /// Runs a batch that is one step of a longer command, until it has no trials left or must stop.
+    pub fn run_to_end(&self, mut context: BatchContext, workers: u32) -> Result<BatchSummary> {
+        self.ledger.record_runner_status(&self.id, &context.batch, None)?;
+        self.preflight(&context)?;
+        context.is_unattended = true;
+        let stop_reason = while_awake(|_| {}, || self.run_trials(&mut context, workers as usize, &mut || {}))?;
+        self.conclude(&context, stop_reason)
+    }
+
     /// Sums up a batch that this runner has stopped running. Records and sends the summary, unless another runner has
     /// just recorded the same one.
     pub fn conclude(&self, context: &BatchContext, stop_reason: Option<StopReason>) -> Result<BatchSummary> {
@@ -40,14 +49,14 @@ impl Runner<'_> {
 /// Sends `summary` to the batch's `notify` target, if it has one. A failure causes only a warning.
 pub fn notify(context: &BatchContext, summary: &BatchSummary) {
     if let Some(target) = &context.policy.notify
-        && let Err(error) = send(target, summary)
+        && let Err(error) = send_notification(target, summary, &summary.text)
     {
         context.observer.observe(ProgressEvent::Warning(&error.summary()));
     }
 }
 
 /// `target` is a URL, to which the summary is posted as JSON, or a shell command, which gets the JSON as its input.
-fn send(target: &str, summary: &BatchSummary) -> Result<()> {
+pub fn send_notification(target: &str, summary: &impl serde::Serialize, text: &str) -> Result<()> {
     const ACTION: &str = "send the notification";
     let json = serde_json::to_string(summary).doing("describe the batch")?;
     if target.starts_with("http://") || target.starts_with("https://") {
@@ -56,7 +65,7 @@ fn send(target: &str, summary: &BatchSummary) -> Result<()> {
             return Err(format!("the webhook answered {status}")).doing(ACTION);
         }
     } else {
-        let command = Command::new("sh").args(["-c", target]).env("LABCTL_SUMMARY", &summary.text);
+        let command = Command::new("sh").args(["-c", target]).env("LABCTL_SUMMARY", text);
         command.input_text(&format!("{json}\n"))?.timeout(SEND_TIMEOUT).capture()?.required_to(ACTION)?;
     }
     Ok(())

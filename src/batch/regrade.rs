@@ -4,18 +4,31 @@
 //! trials, which stores a copy of the checks that it used.
 
 use super::pins::pin_stacks;
-use super::{BatchDraft, Runner, RuntimeChoice, parallel};
+use super::{BatchDraft, BatchRemoval, Runner, RuntimeChoice, parallel};
 use crate::attempt::{Attempt, Purpose, Regrade};
-use crate::diagnostic::{Error, Result};
+use crate::diagnostic::{Error, ErrorContext, Result};
 use crate::lab::{GradingMode, Lab, Setup};
 use crate::ledger::{AttemptResult, GradingKind, Ledger};
 use crate::model::{AttemptId, Cause, Grade};
 use crate::outcome::{Evidence, LiveGrading, TurnEvidence};
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum RegradeMode {
+    Record,
+    /// Grade the work, and leave the ledger as it was.
+    Preview,
+}
+
 impl Runner<'_> {
     /// Grades the attempts of `results` again, and returns their grades in the same order. They must all be of one
     /// assignment and variant, and `draft` must have that assignment as it is at present.
-    pub fn regrade(&self, draft: BatchDraft, choice: RuntimeChoice, results: &[AttemptResult]) -> Result<Vec<Grade>> {
+    pub fn regrade(
+        &self,
+        draft: BatchDraft,
+        choice: RuntimeChoice,
+        results: &[AttemptResult],
+        mode: RegradeMode,
+    ) -> Result<Vec<Grade>> {
         let max_threads = draft.settings.workers as usize;
         let mut first_setup = original_setup(self.lab, self.ledger, &results[0])?;
         let was_graded_live =
@@ -32,6 +45,7 @@ impl Runner<'_> {
         }
         // If the old checks are run for comparison, their worker must differ in nothing else.
         first_setup.stack.prepared.clone_from(&context.conditions[0].setup.stack.prepared);
+        let scratch = tempfile::tempdir_in(self.lab.state_folder()).doing("make a temporary folder")?;
         let regrade = |result: &AttemptResult| {
             let attempt = result.attempt.clone();
             let ending = self.ledger.ending(&attempt)?.unwrap_or(Cause::Interrupted);
@@ -40,9 +54,16 @@ impl Runner<'_> {
                 live_grading: if was_graded_live { original_grading(self.ledger, &attempt)? } else { None },
                 ..Evidence::default()
             };
-            Attempt::reopen(&context, Regrade { attempt, evidence, first_setup: &first_setup }).drive(Purpose::Regrade)
+            let preview_folder = (mode == RegradeMode::Preview).then(|| scratch.path().join(attempt.as_ref()));
+            Attempt::reopen(&context, Regrade { attempt, evidence, first_setup: &first_setup, preview_folder })
+                .drive(Purpose::Regrade)
         };
         let rulings = parallel::run_jobs(results, max_threads, self.cancel, regrade);
+        if mode == RegradeMode::Preview {
+            // If it has to stay, as when a worker is left, it has graded nothing and so does no harm.
+            let _ = BatchRemoval::plan(self.lab, self.ledger, std::slice::from_ref(&context.batch))
+                .and_then(BatchRemoval::carry_out);
+        }
         self.cancel.check()?;
         let mut grades = Vec::new();
         for ruling in rulings {

@@ -13,7 +13,7 @@ use std::path::PathBuf;
 pub struct BatchRemoval<'a> {
     lab: &'a Lab,
     ledger: &'a Ledger,
-    /// The batches that were named, followed by their reviews and the regrades that have graded nothing else.
+    /// The batches that were named, followed by their parts, their reviews and the regrades that have graded nothing else.
     pub batches: Vec<BatchId>,
     /// What these batches have and no other has.
     pub files: BatchFiles,
@@ -24,7 +24,13 @@ impl<'a> BatchRemoval<'a> {
     pub fn plan(lab: &'a Lab, ledger: &'a Ledger, named: &[BatchId]) -> Result<Self> {
         // A batch that the ledger lacks may use the same frozen files.
         ledger.require_up_to_date()?;
-        let mut batches = named.to_vec();
+        let mut named = named.to_vec();
+        for batch in named.clone() {
+            let parts = Vec::from_iter(ledger.parts_of(&batch)?.into_iter().filter(|part| !named.contains(part)));
+            named.extend(parts);
+        }
+        let named = &named;
+        let mut batches = named.clone();
         for batch in named {
             // A reviewer's batch holds copies of the transcripts.
             batches.extend(ledger.reviews_of(batch)?.into_iter().filter(|review| !named.contains(review)));
@@ -79,7 +85,11 @@ impl<'a> BatchRemoval<'a> {
         paths.extend(files.workers.iter().map(|worker| lab.worker_folder(worker)));
         paths.extend(files.stored.iter().map(|digest| lab.store().path_of(digest)));
         paths.extend(files.controls.iter().map(|digest| lab.controls_folder(digest)));
-        paths.extend(batches.iter().flat_map(|batch| [lab.batch_log(batch), ledger.batch_record_path(batch)]));
+        paths.extend(
+            batches.iter().flat_map(|batch| {
+                [lab.batch_log(batch), lab.improvement_folder(batch), ledger.batch_record_path(batch)]
+            }),
+        );
         paths
     }
 }

@@ -75,7 +75,7 @@ pub fn damaged_inputs(lab: &Lab, ledger: &Ledger) -> Result<Vec<DamagedInput>> {
 
 /// The files that the batch would freeze if it were created now. Empty if it could not be.
 fn present_files(lab: &Lab, batch: &Batch) -> FileSet {
-    let settings = serde_json::from_value(batch.settings.clone()).ok();
+    let settings = batch.read_settings().ok();
     let draft = settings.and_then(|settings| BatchDraft::read(lab, batch.kind, settings).ok());
     draft.map(|draft| draft.files).unwrap_or_default()
 }

@@ -16,7 +16,9 @@ impl BatchDraft {
             return Vec::new();
         }
         let mut groups = BTreeMap::<String, Vec<String>>::new();
-        for selection in self.settings.variants.iter().filter(|selection| selection.submission.is_none()) {
+        for selection in
+            self.settings.variants.iter().filter(|selection| selection.submission.is_none() && !selection.is_replay)
+        {
             // A variant that cannot be described has been refused already.
             if let Ok(description) = self.describe(selection) {
                 groups.entry(description).or_default().push(format!("`{}`", selection.variant));
@@ -30,13 +32,15 @@ impl BatchDraft {
     }
 
     /// A text that is equal for two variants only if their guidance, agents, prompts and workers are.
-    fn describe(&self, selection: &Selection) -> Result<String> {
+    pub fn describe(&self, selection: &Selection) -> Result<String> {
         let hints = selection.hints.as_ref().map(|name| self.files.folder(&format!("hints/{name}")));
         let folders = [selection.docs_folder(), selection.guidance_folder()].map(|folder| self.files.folder(&folder));
         let digests: Vec<_> = folders.iter().chain(&hints).map(FileSet::digest).collect::<Result<_>>()?;
         let mut description = digests.join(" ");
         for Condition { setup, agent, .. } in &self.conditions {
-            if setup.variant == selection.variant {
+            let is_selected =
+                setup.assignment_name().is_none_or(|name| selection.assignments.iter().any(|own| own == name));
+            if setup.variant == selection.variant && is_selected {
                 let text = format!("{}\n{}", agent.version(), describe_worker(setup)?);
                 description += &files::digest(text.as_bytes()).unwrap_or(text);
             }

@@ -14,6 +14,7 @@ use super::next_action::{self, BatchSituation, NextAction, StopReason};
 use super::pauses::Pauses;
 use super::recover::OwnWork;
 use super::shortage::describe_shortage;
+use super::stopping::skip_unneeded_trials;
 use super::tasks::{Task, TaskExecutor};
 use super::wait_tracker::WaitTracker;
 use super::warm_pool::WarmPool;
@@ -21,6 +22,7 @@ use super::{BatchStatus, BatchSummary, Runner};
 use crate::attempt::{AttemptEvent, BatchContext, Condition};
 use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::files;
+use crate::lab::BatchSettings;
 use crate::ledger::{CancelMode, Claim, ConditionName, EventKind};
 use crate::model::{AttemptId, ProgressEvent, Time, WorkerId};
 use crate::outcome::{ChecksHealth, Interruption, Trouble};
@@ -70,6 +72,10 @@ struct Scheduler<'a> {
     is_runtime_down: bool,
     /// When to look for abandoned attempts and workers next. `None` while some are being cleaned up.
     recovery_due: Option<Instant>,
+    /// The batch's settings, if it runs until it is clear.
+    stopping_rule: Option<BatchSettings>,
+    /// Set when a trial may have ended since the stopping rule was last applied.
+    has_new_results: bool,
     pauses: Pauses,
     /// Set once the batch is to start nothing more.
     stop_reason: Option<StopReason>,
@@ -150,6 +156,9 @@ impl<'a> Scheduler<'a> {
             has_last_start_failed: false,
             is_runtime_down: false,
             recovery_due: Some(Instant::now()),
+            stopping_rule: Some(context.ledger.batch(&context.batch)?.read_settings()?)
+                .filter(|settings| settings.policy.until_clear),
+            has_new_results: true,
             pauses: Pauses::default(),
             stop_reason: None,
             lab_failure: None,
@@ -215,6 +224,10 @@ impl<'a> Scheduler<'a> {
         let context = self.context;
         context.ledger.require_writable()?;
         self.obey_cancel_command()?;
+        if let Some(settings) = self.stopping_rule.as_ref().filter(|_| self.has_new_results) {
+            skip_unneeded_trials(context, settings)?;
+            self.has_new_results = false;
+        }
         if self.stop_reason.is_some()
             || context.cancel().is_requested()
             || !context.ledger.has_trials_left(&context.batch)?
@@ -421,6 +434,7 @@ impl<'a> Scheduler<'a> {
             }
             SchedulerMessage::RuntimeBack => self.is_runtime_down = false,
             SchedulerMessage::Recovered(counts) => {
+                self.has_new_results = true;
                 let interval = if counts.failed > 0 { FAILED_RECOVERY_INTERVAL } else { RECOVERY_INTERVAL };
                 self.recovery_due = Some(now + interval);
             }
@@ -480,6 +494,7 @@ impl<'a> Scheduler<'a> {
     }
 
     fn handle_attempt_end(&mut self, attempt: &AttemptId, end: &AttemptEnd, now: Instant) {
+        self.has_new_results = true;
         self.slot_holders.remove(attempt);
         let Some(condition) = self.running.remove(attempt) else { return };
         if let AttemptEnd::Trouble { trouble: Trouble::Quota(wait), .. } = end {

@@ -42,9 +42,12 @@ pub fn live_runners(ledger: &Ledger) -> Result<Vec<RunnerRecord>> {
     Ok(ledger.runners()?.into_iter().filter(|runner| ledger.is_alive(&runner.id)).collect())
 }
 
-/// The live runners that are running the trials of `batch`.
+/// The live runners that are running the trials of `batch`, or of its parts if it is from `improve`.
 pub fn runners_of(ledger: &Ledger, batch: &BatchId) -> Result<Vec<RunnerRecord>> {
-    Ok(live_runners(ledger)?.into_iter().filter(|runner| runner.batch.as_ref() == Some(batch)).collect())
+    let mut runners = live_runners(ledger)?;
+    let parts = if runners.is_empty() { Vec::new() } else { ledger.parts_of(batch)? };
+    runners.retain(|runner| runner.batch.as_ref().is_some_and(|own| own == batch || parts.contains(own)));
+    Ok(runners)
 }
 
 /// Fails if a labctl is running the batch, or it has workers that are not removed.
@@ -65,7 +68,7 @@ pub fn require_idle(ledger: &Ledger, batch: &BatchId) -> Result<()> {
 impl BatchState {
     pub fn of(ledger: &Ledger, batch: &BatchId) -> Result<Self> {
         let trials = ledger.trial_counts(batch)?;
-        if trials.waiting + trials.running == 0 {
+        if trials.waiting + trials.running == 0 && !ledger.unfinished_improvements()?.contains(batch) {
             let state = if trials.abandoned > 0 { BatchStatus::Abandoned } else { BatchStatus::Finished };
             return Ok(Self { state, paused: None, trials, pids: Vec::new() });
         }

@@ -1,6 +1,7 @@
 //! Sums up a batch's results so far, for the end of a run and for notifications.
 
 use super::BatchStatus;
+use super::stopping::{VariantStanding, variant_standings};
 use crate::diagnostic::Result;
 use crate::ledger::{Ledger, TrialCounts};
 use crate::model::{BatchId, Dollars, Verdict, counted};
@@ -29,6 +30,9 @@ pub struct BatchSummary {
     /// The assignments of a folder that could not be run, and so have no trials.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub left_out: Vec<String>,
+    /// For a batch that runs until it is clear, how each later variant stands against the first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub comparisons: Vec<VariantStanding>,
     /// All of it in a sentence, which is also what chat webhooks show.
     pub text: String,
 }
@@ -53,6 +57,7 @@ impl BatchSummary {
             cost: ledger.spent(batch)?,
             causes,
             left_out: ledger.left_out_assignments(batch)?,
+            comparisons: variant_standings(ledger, batch, &ledger.batch(batch)?.read_settings()?)?,
             text: String::new(),
         };
         Ok(Self { text: summary.sentence(), ..summary })
@@ -75,6 +80,15 @@ impl BatchSummary {
         let trials_left = self.trials.waiting + self.trials.running;
         if trials_left > 0 {
             text += &format!("; {} left", counted(trials_left as usize, "trial"));
+        }
+        if self.trials.skipped > 0 {
+            text += &format!("; {} skipped", counted(self.trials.skipped as usize, "trial"));
+        }
+        for VariantStanding { variant, conclusion, broken, .. } in &self.comparisons {
+            text += &format!("; {variant}: {conclusion}");
+            if !broken.is_empty() {
+                text += &format!(", and breaks {}", broken.join(", "));
+            }
         }
         if !self.left_out.is_empty() {
             text += &format!("; left out: {}", self.left_out.join(", "));

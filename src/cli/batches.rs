@@ -10,7 +10,7 @@ use crate::ui::{self, Table};
 pub struct Args {
     #[command(subcommand)]
     command: Option<BatchesCommand>,
-    /// Also list the batches of `validate`, `regrade` and `review`
+    /// Also list the batches of `validate`, `regrade` and `review`, and the one that stands for each `improve`
     #[arg(long)]
     all: bool,
 }

@@ -38,7 +38,9 @@ pub fn run(invocation: &Invocation, args: &Args) -> Result<ExitStatus> {
         CancelMode::AfterCurrent => "after the current attempts",
         CancelMode::Now => "at once",
     };
-    ledger.request_stop(&batch, mode)?;
+    for batch in ledger.parts_of(&batch)?.iter().chain([&batch]) {
+        ledger.request_stop(batch, mode)?;
+    }
     ledger.add_event(&batch, None, EventKind::Cancel, when)?;
     ui::print_stderr(&format!("Stopping {batch} {when}; `labctl resume {batch}` would run the trials that are left."));
     if mode == CancelMode::Now {
@@ -63,7 +65,14 @@ fn abandon(invocation: &Invocation, ledger: &Ledger, batch: &BatchId) -> Result<
     require_idle(ledger, batch)?;
     let trials = ledger.trial_counts(batch)?;
     let left = counted((trials.waiting + trials.running) as usize, "trial");
-    if trials.waiting + trials.running == 0 {
+    if ledger.unfinished_improvements()?.contains(batch) {
+        for part in ledger.parts_of(batch)? {
+            require_idle(ledger, &part)?;
+            ledger.abandon_trials(&part)?;
+        }
+        ledger.add_event(batch, None, EventKind::Summary, "abandoned")?;
+        ui::print_stderr(&format!("Abandoned {batch}. The results of its parts stay."));
+    } else if trials.waiting + trials.running == 0 {
         ui::print_stderr(&format!("The batch {batch} has no trials left."));
     } else {
         ledger.abandon_trials(batch)?;

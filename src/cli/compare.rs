@@ -1,9 +1,10 @@
-//! `labctl compare` tells whether one variant or batch passes more often than another, beyond what chance explains.
+//! `labctl compare` tells whether one variant or batch does better than another, beyond what chance explains.
 
 use super::{ExitStatus, Invocation};
 use crate::diagnostic::Result;
 use crate::ledger::ResultFilter;
-use crate::report::{Comparison, ComparisonSide, Conclusion};
+use crate::report::{Comparison, ComparisonSide};
+use crate::statistics::Measure;
 use crate::ui;
 
 #[derive(clap::Args)]
@@ -19,7 +20,11 @@ pub struct Args {
     /// Compare only trials of this assignment; may be repeated
     #[arg(long, short, value_name = "NAME")]
     assignment: Vec<String>,
-    /// Exit with status 3 if B passes less often than A, beyond what chance explains
+    /// What to judge by. For all but `pass` less is better, and a failure is worse than any pass [default: what B's
+    /// batch was run with, else pass]
+    #[arg(long, value_name = "MEASURE")]
+    measure: Option<Measure>,
+    /// Exit with status 3 if B is worse than A, as a whole or in any assignment, beyond what chance explains
     #[arg(long)]
     fail_on_regression: bool,
 }
@@ -35,7 +40,7 @@ pub fn run(invocation: &Invocation, args: &Args) -> Result<ExitStatus> {
         assignments: args.assignment.clone(),
         ..ResultFilter::of_batch(&baseline.batch)
     })?;
-    let comparison = Comparison::of(&invocation.lab, &ledger, baseline, changed, &args.assignment)?;
+    let comparison = Comparison::of(&invocation.lab, &ledger, baseline, changed, &args.assignment, args.measure)?;
     if invocation.json {
         ui::print_json(&comparison);
     } else {
@@ -44,7 +49,7 @@ pub fn run(invocation: &Invocation, args: &Args) -> Result<ExitStatus> {
     for warning in &comparison.warnings {
         ui::warn(warning);
     }
-    if args.fail_on_regression && comparison.conclusion == Conclusion::Worse {
+    if args.fail_on_regression && comparison.is_regression() {
         return Ok(ExitStatus::GateFailed);
     }
     Ok(ExitStatus::Done)

@@ -163,7 +163,7 @@ fn edit(ledger: &Ledger, ids: Vec<FindingId>, edits: Edits) -> Result<Vec<Findin
 /// Runs the comparison, which must be possible, and returns what is kept of it.
 fn compare(invocation: &Invocation, ledger: &Ledger, a: &str, b: &str) -> Result<FixComparison> {
     let [a, b] = ComparisonSide::find_both(ledger, [a, b], None)?;
-    let conclusion = Comparison::of(&invocation.lab, ledger, a.clone(), b.clone(), &[])?.text;
+    let conclusion = Comparison::of(&invocation.lab, ledger, a.clone(), b.clone(), &[], None)?.text;
     let since = ledger.batch(&b.batch)?.started_at;
     let [a, b] = [a, b].map(|ComparisonSide { name, batch, variant }| FixSide { name, batch, variant });
     Ok(FixComparison { a, b, conclusion, since })

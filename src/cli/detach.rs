@@ -1,11 +1,11 @@
-//! Hands a batch to a labctl in the background, for the `--detach` flag of `run` and `resume`.
+//! Hands a batch to a labctl in the background, for the `--detach` flag of `run`, `resume` and `improve`.
 //!
 //! The background process is a plain `labctl resume BATCH` with no terminal, whose output goes to the batch's log.
 
 use super::{ExitStatus, Invocation};
-use crate::attempt::BatchContext;
 use crate::batch::{Runner, runners_of};
 use crate::diagnostic::{Error, ErrorContext, Result};
+use crate::model::{BatchId, Time};
 use crate::process::Command;
 use crate::ui;
 use std::fs::{self, File};
@@ -22,11 +22,11 @@ const POLL_INTERVAL: Duration = Duration::from_millis(20);
 pub fn run_in_background(
     invocation: &Invocation,
     runner: &Runner,
-    context: &BatchContext,
+    batch: &BatchId,
     workers: u32,
+    until: Option<Time>,
 ) -> Result<ExitStatus> {
     let ledger = runner.ledger;
-    let batch = &context.batch;
     let log_path = invocation.lab.batch_log(batch);
     let log =
         File::options().create(true).append(true).open(&log_path).doing(format!("create {}", log_path.display()))?;
@@ -35,7 +35,7 @@ pub fn run_in_background(
     let last_event_id = || ledger.last_event(batch).map(|event| event.map(|event| event.id));
     let earlier_event_id = last_event_id()?;
 
-    let command = resume_command(invocation, context, workers)?;
+    let command = resume_command(invocation, batch, workers, until)?;
     runner.cancel.check()?;
     let exited = command.detach(log, invocation.lab.root())?;
     let started = Instant::now();
@@ -68,12 +68,12 @@ pub fn run_in_background(
 }
 
 /// The `labctl resume` that runs the batch with this process's number of workers and deadline.
-fn resume_command(invocation: &Invocation, context: &BatchContext, workers: u32) -> Result<Command> {
+fn resume_command(invocation: &Invocation, batch: &BatchId, workers: u32, until: Option<Time>) -> Result<Command> {
     let mut command = Command::new(std::env::current_exe().doing("find labctl's own program")?)
-        .args(["resume", context.batch.as_ref(), "--lab"])
+        .args(["resume", batch.as_ref(), "--lab"])
         .arg(invocation.lab.root())
         .arg(format!("--workers={workers}"));
-    if let Some(until) = context.policy.until {
+    if let Some(until) = until {
         command = command.arg(format!("--until={until}"));
     }
     Ok(command)

@@ -1,6 +1,6 @@
 //! `labctl init` writes files into the lab for the operator to edit, overwriting nothing.
 //!
-//! The files are those built into labctl, a new assignment, or a stack made from a Compose file.
+//! The files are those built into labctl, a new assignment, an example, or a stack made from a Compose file.
 
 use super::{ExitStatus, Invocation};
 use crate::diagnostic::Result;
@@ -32,6 +32,8 @@ enum InitCommand {
         /// The new assignment's name. Its files go in assignments/NAME
         name: String,
     },
+    /// Write a small lab whose docs have a gap, with a scripted agent and editor, to try `labctl improve` with no key
+    Example,
 }
 
 /// What one form of the command adds to the lab.
@@ -72,6 +74,12 @@ fn new_files(invocation: &Invocation, args: &Args) -> Result<NewFiles> {
     if let Some(InitCommand::Assignment { name }) = &args.command {
         let next_step = format!("edit assignments/{name}/, then `labctl validate {name}`");
         Ok(NewFiles { files: editing::starter_assignment(&invocation.lab, name)?, changes: Vec::new(), next_step })
+    } else if let Some(InitCommand::Example) = &args.command {
+        Ok(NewFiles {
+            files: editing::example_lab()?,
+            changes: Vec::new(),
+            next_step: "`labctl improve example`".into(),
+        })
     } else if let Some(compose_file) = &args.from {
         let ImportedStack { files, changes } = editing::import(&invocation.lab, compose_file, &args.stack)?;
         let next_step = format!("`labctl lint`, then `labctl up --stack {}`", args.stack);

@@ -14,12 +14,15 @@ mod doctor;
 mod doctor_agent;
 mod doctor_lab;
 mod down;
+mod dry_run;
 mod exec;
 mod export;
 mod filter;
 mod findings;
 mod forward;
 mod gc;
+mod improve;
+mod improve_output;
 mod init;
 mod invocation;
 mod lint;
@@ -149,10 +152,10 @@ enum Command {
     Down(down::Args),
     /// Run agents on assignments as one batch of trials, and grade their work
     #[command(
-        after_help = "Examples:\n  labctl run --workers 5\n  labctl run --agent claude-code --repeat 20 --budget 2\n  labctl run sample --detach --until 07:00"
+        after_help = "Examples:\n  labctl run --workers 5\n  labctl run --agent claude-code --repeat 20 --budget 2\n  labctl run sample --detach --until 07:00\n  labctl run sample --until-clear --repeat 50\n  labctl run --replay b7k2 --stack harper-5"
     )]
     Run(Box<run::Args>),
-    /// Run a batch's remaining trials. If it is already running, add workers to it
+    /// Run a batch's remaining trials, or further repeats. If it is already running, add workers to it
     Resume(resume::Args),
     /// Stop a running batch, or give up one that is not running
     Cancel(cancel::Args),
@@ -173,9 +176,9 @@ enum Command {
     Results(results::Args),
     /// Show one attempt or batch in full
     Show(show::Args),
-    /// Tell whether one batch, or one variant of a plan, passes more often than another
+    /// Tell whether one batch, or one variant of a plan, does better than another
     #[command(
-        after_help = "Examples:\n  labctl compare plain with-hints\n  labctl compare b7k2 b9x4 --fail-on-regression"
+        after_help = "Examples:\n  labctl compare plain with-hints\n  labctl compare b7k2 b9x4 --fail-on-regression\n  labctl compare plain with-hints --measure cost"
     )]
     Compare(compare::Args),
     /// Show which assignments each agent passes often enough, by difficulty and Harper version
@@ -200,6 +203,11 @@ enum Command {
         after_help = "Examples:\n  labctl findings --state open\n  labctl findings reject f3a9 --reason 'the assignment asks for it'\n  labctl findings fixed f07c --by today patched\n  labctl findings export --out findings.md"
     )]
     Findings(findings::Args),
+    /// Have an agent draft changes to the guidance from the findings, test them, and write a patch if one helps
+    #[command(
+        after_help = "Examples:\n  labctl init example && labctl improve example\n  labctl improve docs --dry-run\n  labctl improve docs --batch-budget 200 --until 07:00 --detach"
+    )]
+    Improve(Box<improve::Args>),
     /// Record something that you noticed about an attempt, for reports to list as a finding
     #[command(
         after_help = "Example:\n  labctl note a4k2 --class doc-gap 'nothing says that config.yaml replaces the defaults'"
@@ -278,6 +286,7 @@ fn dispatch(cli: Cli) -> Result<ExitStatus> {
         Command::Batches(args) => batches::run(&invocation, &args),
         Command::Review(args) => review::run(&invocation, *args),
         Command::Findings(args) => findings::run(&invocation, args),
+        Command::Improve(args) => improve::run(invocation, *args),
         Command::Note(args) => note::run(&invocation, &args),
         Command::Regrade(args) => regrade::run(&invocation, &args),
         Command::Override(args) => override_verdict::run(&invocation, &args),

@@ -2,7 +2,8 @@
 
 use super::ExitStatus;
 use crate::model::Share;
-use crate::report::{Tally, words};
+use crate::report::words;
+use crate::statistics::Tally;
 use crate::ui;
 
 /// Returns `Done` if the graded trials in `tally` reach `minimum`. Otherwise it says why on stderr, and returns

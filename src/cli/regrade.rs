@@ -3,12 +3,13 @@
 //! Each attempt's work is graded in a new worker, on the stack that it was made on. Earlier verdicts stay in the ledger.
 
 use super::{ExitStatus, Invocation, show};
-use crate::batch::{BatchDraft, RuntimeChoice};
+use crate::batch::{BatchDraft, RegradeMode, RuntimeChoice, cut_off_by, gradable_results};
 use crate::diagnostic::{Error, Result};
+use crate::lab::Assignment;
 use crate::ledger::{AttemptResult, BatchKind, Ledger};
-use crate::model::{BatchId, Cause, Grade, Verdict};
+use crate::model::{BatchId, Grade, Verdict, counted};
 use crate::ui::{self, Table};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -17,6 +18,9 @@ pub struct Args {
     /// How many attempts are graded at once
     #[arg(long, short, value_name = "N", default_value_t = 2)]
     workers: u32,
+    /// Grade the work and show which verdicts would change, but record nothing
+    #[arg(long, visible_alias = "preview")]
+    dry_run: bool,
 }
 
 /// What attempts must share to be regraded with the same stack and checks.
@@ -44,10 +48,14 @@ pub fn run(invocation: &Invocation, args: &Args) -> Result<ExitStatus> {
     let ledger = invocation.ledger()?;
     let results = results_to_regrade(&ledger, &args.ids)?;
     let groups = prepare_groups(invocation, &ledger, results, args.workers)?;
+    for warning in changed_prompt_warnings(invocation, &ledger, &groups)? {
+        ui::warn(&warning);
+    }
+    let mode = if args.dry_run { RegradeMode::Preview } else { RegradeMode::Record };
     let regraded = invocation.as_runner(|runner| {
         let mut regraded = Vec::new();
         for Group { draft, runtime, results } in groups {
-            let grades = runner.regrade(draft, runtime, &results)?;
+            let grades = runner.regrade(draft, runtime, &results, mode)?;
             regraded.extend(results.into_iter().zip(grades).map(|(before, grade)| Regraded { before, grade }));
         }
         Ok(regraded)
@@ -56,6 +64,13 @@ pub fn run(invocation: &Invocation, args: &Args) -> Result<ExitStatus> {
         print_json(&regraded);
     } else {
         print_table(&regraded);
+    }
+    if args.dry_run {
+        let would_change = |Regraded { before, grade }: &&Regraded| {
+            !before.overridden && ![before.verdict, Verdict::None].contains(&grade.verdict)
+        };
+        let changes = counted(regraded.iter().filter(would_change).count(), "verdict");
+        ui::print_stderr(&format!("{changes} of {} would change. Nothing was recorded.", regraded.len()));
     }
     let without_verdict = regraded.iter().filter(|attempt| attempt.grade.verdict == Verdict::None).count();
     Ok(ExitStatus::from_failure_count(without_verdict))
@@ -92,6 +107,22 @@ fn prepare_groups(
         groups.push(Group { draft, runtime, results });
     }
     Ok(groups)
+}
+
+/// A warning for each assignment whose prompt is no longer the one that its agents saw.
+fn changed_prompt_warnings(invocation: &Invocation, ledger: &Ledger, groups: &[Group]) -> Result<BTreeSet<String>> {
+    let mut warnings = BTreeSet::new();
+    for Group { draft, results, .. } in groups {
+        let AttemptResult { batch, assignment: Some(name), .. } = &results[0] else { continue };
+        let seen = Assignment::read(&invocation.lab.store().frozen_files(&ledger.batch(batch)?.inputs), name)?.prompt;
+        if !seen.split_whitespace().eq(Assignment::read(&draft.files, name)?.prompt.split_whitespace()) {
+            warnings.insert(format!(
+                "the prompt of `{name}` has changed since the agents of {batch} saw it, so the checks may ask for what \
+                 they were never told"
+            ));
+        }
+    }
+    Ok(warnings)
 }
 
 fn print_json(regraded: &[Regraded]) {
@@ -160,18 +191,6 @@ fn results_to_regrade(ledger: &Ledger, ids: &[String]) -> Result<Vec<AttemptResu
     Ok(results)
 }
 
-/// The batch's final attempts that have an assignment and saved work, and whose agent was not cut off.
-fn gradable_results(ledger: &Ledger, batch: &BatchId) -> Result<Vec<AttemptResult>> {
-    let mut gradable = Vec::new();
-    for result in ledger.results_of_batch(batch)? {
-        let has_work_to_grade = result.assignment.is_some() && result.work.is_some();
-        if result.is_final && has_work_to_grade && cut_off_by(ledger, &result)?.is_none() {
-            gradable.push(result);
-        }
-    }
-    Ok(gradable)
-}
-
 /// Fails if the attempt had no assignment, or ended before its agent had finished.
 fn require_finished_assignment(ledger: &Ledger, result: &AttemptResult) -> Result<()> {
     let attempt = &result.attempt;
@@ -184,12 +203,4 @@ fn require_finished_assignment(ledger: &Ledger, result: &AttemptResult) -> Resul
         return Err(Error::bad_input(message).hint(hint));
     }
     Ok(())
-}
-
-/// What ended the attempt before its agent had finished, if anything did.
-fn cut_off_by(ledger: &Ledger, result: &AttemptResult) -> Result<Option<Cause>> {
-    if ledger.own_evidence(&result.attempt)?.is_some_and(|evidence| evidence.was_cut_off_between_rounds()) {
-        return Ok(Some(result.cause));
-    }
-    Ok(ledger.ending(&result.attempt)?.filter(|ending| !ending.means_agent_had_its_turn()))
 }

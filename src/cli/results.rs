@@ -3,12 +3,13 @@
 //! `--verdict` and `--cause` narrow only the list. The rates count attempts of every verdict and cause.
 
 use super::filter::FilterFlags;
-use super::{ExitStatus, Invocation, output, pass_rate};
+use super::{ExitStatus, Invocation, output, pass_rate, run_batch};
 use crate::diagnostic::Result;
 use crate::ledger::{AttemptResult, Ledger, ResultFilter};
 use crate::model::{Share, counted};
 use crate::report::guidance::VariantReading;
-use crate::report::{self, RateRow, RateTable, Tally, export, words};
+use crate::report::{self, RateRow, RateTable, TodoRates, export, words};
+use crate::statistics::Tally;
 use crate::ui;
 
 #[derive(clap::Args)]
@@ -54,12 +55,14 @@ pub fn run(invocation: &Invocation, args: &Args) -> Result<ExitStatus> {
         return print_pages(invocation, &ledger, &filter);
     }
     let mut rates = RateTable::default();
+    let mut todo = TodoRates::default();
     let mut listing = Listing::default();
     let lists_attempts = !invocation.json && !args.rates;
     // Plain `--json` needs no rates, and streams its attempts straight from the ledger.
     if !invocation.json || args.rates || args.min_pass_rate.is_some() {
         ledger.for_each_result(&filter.with_any_verdict_or_cause(), |mut result| {
             rates.add(&result);
+            todo.add(&result);
             listing.total += 1;
             if lists_attempts && filter.admits(&result) {
                 // The table does not show the evidence, which can take much memory.
@@ -85,6 +88,12 @@ pub fn run(invocation: &Invocation, args: &Args) -> Result<ExitStatus> {
         ui::rates::table(&rows);
     } else {
         print_attempts_and_rates(&ledger, &filter, &listing, &rows)?;
+    }
+    if !invocation.json {
+        ui::experiments::todo(&todo.into_rows());
+        if let [batch] = &filter.batches[..] {
+            run_batch::print_experiment(&ledger, &ledger.batch(batch)?)?;
+        }
     }
 
     let prints_only_rates = args.rates && !invocation.json;

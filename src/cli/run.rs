@@ -5,14 +5,14 @@
 use super::invocation::is_no_sandbox_set;
 use super::options::{AgentAccessFlags, StackFlags};
 use super::run_batch::{self, RunMode};
-use super::{ExitStatus, Invocation};
+use super::{ExitStatus, Invocation, dry_run};
 use crate::batch::BatchDraft;
 use crate::diagnostic::Result;
 use crate::lab::{MAX_WORKERS, Plan};
-use crate::ledger::{BatchKind, Trial};
-use crate::model::{Dollars, Prices, RuntimeKind, Share, Size, Span, counted};
+use crate::ledger::BatchKind;
+use crate::model::{Dollars, Prices, RuntimeKind, Share, Size, Span};
 use crate::runtime::Docker;
-use crate::ui::{self, Table};
+use crate::statistics::Measure;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -49,6 +49,8 @@ pub struct Args {
     #[command(flatten)]
     agent: AgentFlags,
     #[command(flatten)]
+    experiment: ExperimentFlags,
+    #[command(flatten)]
     limits: LimitFlags,
     /// How many times a trial is tried again after a failure of its worker or of the model's provider [default: 2]
     #[arg(long, value_name = "N", help_heading = "Unattended")]
@@ -65,9 +67,27 @@ pub struct Args {
     /// Run in the background, and print the batch's id
     #[arg(long, short, help_heading = "Unattended")]
     detach: bool,
-    /// List the trials in the order in which they would run, and start nothing
+    /// List the trials in the order in which they would run, estimate their time and cost, and start nothing
     #[arg(long, help_heading = "Unattended")]
     dry_run: bool,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Experiments")]
+struct ExperimentFlags {
+    /// Stop as soon as each variant's comparison with the first is decided. --repeat is then the cap [default cap: 50]
+    #[arg(long)]
+    until_clear: bool,
+    /// What the variants are compared by. For all but `pass` less is better, and a failure is worse than any pass
+    /// [default: pass]
+    #[arg(long, value_name = "MEASURE")]
+    measure: Option<Measure>,
+    /// Add a variant that lacks this page, hint or skill, to learn what it is worth; may be repeated
+    #[arg(long, value_name = "NAME")]
+    ablate: Vec<String>,
+    /// Grade this batch's saved work as a new batch, with no agent; usually with another --stack or --set
+    #[arg(long, value_name = "BATCH")]
+    replay: Option<String>,
 }
 
 #[derive(clap::Args)]
@@ -137,7 +157,12 @@ impl Args {
         let plan = self.access.apply_to(plan);
         let plan = self.agent.apply_to(plan);
         let plan = self.limits.apply_to(plan);
+        let ExperimentFlags { until_clear, measure, ablate, replay } = self.experiment;
         Plan {
+            until_clear,
+            measure,
+            ablate,
+            replay,
             name: self.name,
             workers: self.workers,
             assignments: self.assignment,
@@ -198,23 +223,21 @@ pub fn run(mut invocation: Invocation, args: Args) -> Result<ExitStatus> {
         Some(name) => Plan::read(&invocation.lab, name)?,
         None => Plan::default(),
     };
-    let mut plan = from_file.overridden_by(args.apply_to(invocation.base_plan())).with_default_assignment();
+    let mut plan = from_file.overridden_by(args.apply_to(invocation.base_plan()));
     // The plan file can ask for JSON too.
     invocation.json = plan.json;
     if plan.workers.is_none() {
         plan.workers = workers_on_listed_hosts(&invocation, &plan)?;
     }
 
-    let draft = BatchDraft::read(&invocation.lab, BatchKind::Run, plan.resolve(&invocation.lab)?)?;
+    let lab = &invocation.lab;
+    let draft = match &plan.replay {
+        Some(given) => BatchDraft::for_replay(lab, &invocation.ledger()?, given, &plan)?,
+        None => BatchDraft::read(lab, BatchKind::Run, plan.clone().with_default_assignment().resolve(lab)?)?,
+    };
     let named_runtime = invocation.named_runtime(&plan, &draft)?;
     if plan.dry_run {
-        draft.warnings().iter().for_each(|warning| ui::warn(warning));
-        if invocation.json {
-            print_trials_as_json(&draft)
-        } else {
-            print_trials(&draft)
-        }
-        return Ok(ExitStatus::Done);
+        return dry_run::run(&invocation, &draft);
     }
     draft.check_keys()?;
     let choice = invocation.choose_runtime(&draft, named_runtime)?;
@@ -229,7 +252,7 @@ pub fn run(mut invocation: Invocation, args: Args) -> Result<ExitStatus> {
 
 /// How many workers the Docker hosts in hosts.yaml have room for. `None` if the lab lists no hosts, or the plan or
 /// the environment asks for another runtime.
-fn workers_on_listed_hosts(invocation: &Invocation, plan: &Plan) -> Result<Option<u32>> {
+pub fn workers_on_listed_hosts(invocation: &Invocation, plan: &Plan) -> Result<Option<u32>> {
     let named = plan.named_runtime()?;
     let no_sandbox = is_no_sandbox_set()?;
     let may_use_docker = match named {
@@ -240,47 +263,4 @@ fn workers_on_listed_hosts(invocation: &Invocation, plan: &Plan) -> Result<Optio
         return Ok(None);
     }
     Ok(Docker::listed_slots(invocation.lab.root())?.map(|slots| slots.min(MAX_WORKERS as usize) as u32))
-}
-
-fn print_trials_as_json(draft: &BatchDraft) {
-    let mut rows = Vec::new();
-    for Trial { assignment, variant, repeat, stack, agent, hints, .. } in draft.trials() {
-        rows.push(serde_json::json!({
-            "assignment": assignment,
-            "variant": variant,
-            "repeat": repeat,
-            "stack": stack,
-            "agent": agent,
-            "hints": hints,
-        }));
-    }
-    ui::print_json(&rows);
-}
-
-/// Prints the trials in running order, then a line that shows how their number comes about.
-fn print_trials(draft: &BatchDraft) {
-    let mut table = Table::new(&["ORDER", "ASSIGNMENT", "VARIANT", "REPEAT", "STACK", "AGENT", "HINTS"]);
-    let mut count = 0;
-    for Trial { assignment, variant, repeat, stack, agent, hints, .. } in draft.trials() {
-        count += 1;
-        table.add_row([
-            count.to_string(),
-            assignment.unwrap_or_default(),
-            variant,
-            repeat.to_string(),
-            stack,
-            agent,
-            hints.unwrap_or_default(),
-        ]);
-    }
-    table.print();
-    let settings = &draft.settings;
-    ui::print(&format!(
-        "\n{} × {} × {} = {}, on {}",
-        counted(settings.variants[0].assignments.len(), "assignment"),
-        counted(settings.variants.len(), "variant"),
-        counted(settings.repeat as usize, "repeat"),
-        counted(count, "trial"),
-        counted(settings.workers as usize, "worker")
-    ));
 }

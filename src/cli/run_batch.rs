@@ -4,10 +4,11 @@ use super::{ExitStatus, Invocation, detach, pass_rate};
 use crate::attempt::BatchContext;
 use crate::batch::{BatchSummary, Runner};
 use crate::diagnostic::Result;
-use crate::ledger::{EventKind, Ledger, ResultFilter};
+use crate::ledger::{Batch, EventKind, Ledger, ResultFilter};
 use crate::model::{BatchId, ProgressEvent, counted};
 use crate::process::while_awake;
-use crate::report::{self, RateTable, Tally};
+use crate::report::{self, RateTable, ReplaySummary, TodoRates};
+use crate::statistics::{Design, Tally};
 use crate::ui;
 
 /// The most trials for which the attempts are listed at the end. A longer table says less than the summary does.
@@ -43,7 +44,7 @@ pub fn run(
     runner.preflight(&context)?;
     // A batch that was cancelled meanwhile ends here, since the background `resume` would clear the request to stop.
     if mode == RunMode::Background && ledger.requested_stop(&batch)?.is_none() {
-        return detach::run_in_background(invocation, runner, &context, workers);
+        return detach::run_in_background(invocation, runner, &batch, workers, context.policy.until);
     }
 
     context.is_unattended = true;
@@ -114,8 +115,10 @@ fn print_summary(runner: &Runner, summary: &BatchSummary) -> Result<()> {
     let filter = ResultFilter::of_batch(&summary.batch);
     let mut results = Vec::new();
     let mut rates = RateTable::default();
+    let mut todo = TodoRates::default();
     runner.ledger.for_each_result(&filter, |result| {
         rates.add(&result);
+        todo.add(&result);
         if lists_attempts {
             results.push(result);
         }
@@ -132,10 +135,31 @@ fn print_summary(runner: &Runner, summary: &BatchSummary) -> Result<()> {
         ui::print("");
     }
     ui::print(&summary.text);
+    ui::experiments::todo(&todo.into_rows());
+    let batch = runner.ledger.batch(&summary.batch)?;
+    print_experiment(runner.ledger, &batch)?;
+    if batch.read_settings()?.design() != Design::Fixed {
+        for comparison in report::compare_with_first_variant(runner.lab, runner.ledger, &batch)?.comparisons {
+            ui::experiments::conclusion(&comparison);
+        }
+    }
+    if summary.comparisons.iter().any(|standing| !standing.is_clear) && summary.is_complete() {
+        ui::print_stderr(&format!(
+            "It has reached its cap undecided. `labctl resume {} --add-repeats K` goes on.",
+            batch.id
+        ));
+    }
     if summary.trials.waiting + summary.trials.running > 0 {
         ui::print_stderr(&format!("`labctl resume {}` carries on from the same inputs.", summary.batch));
     } else if !lists_attempts {
         ui::print_stderr("`labctl results` lists the attempts.");
     }
+    Ok(())
+}
+
+/// Prints the ranking of an ablation or the changes in a replay, if the batch is either.
+pub fn print_experiment(ledger: &Ledger, batch: &Batch) -> Result<()> {
+    ui::experiments::ablation(&report::ranking(ledger, batch)?);
+    ReplaySummary::of(ledger, batch)?.inspect(ui::experiments::replay);
     Ok(())
 }

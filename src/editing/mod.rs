@@ -12,7 +12,7 @@ mod watch;
 
 pub use import::{ImportedStack, import};
 pub use lint::{LintReport, lint};
-pub use scaffold::{WrittenFiles, starter_assignment, starter_lab, write_missing};
+pub use scaffold::{WrittenFiles, example_lab, starter_assignment, starter_lab, write_missing};
 pub use schema::SchemaKind;
 pub use watch::LabWatcher;
 

@@ -19,6 +19,11 @@ pub fn starter_lab() -> Result<FileSet> {
     with_schemas(files)
 }
 
+/// The files of the example for `labctl improve`.
+pub fn example_lab() -> Result<FileSet> {
+    with_schemas(shipped::files().folder("init/example"))
+}
+
 /// The files of a new assignment called `name`. Fails if the lab already has one of that name.
 pub fn starter_assignment(lab: &Lab, name: &str) -> Result<FileSet> {
     check_name(name)?;

@@ -193,6 +193,11 @@ impl FileSet {
         self
     }
 
+    /// Keeps only the files whose names `is_kept` accepts.
+    pub fn retain(&mut self, is_kept: impl Fn(&str) -> bool) {
+        self.0.retain(|name, _| is_kept(name));
+    }
+
     /// The files below `folder`, named relative to it.
     pub fn folder(&self, folder: &str) -> Self {
         let prefix = format!("{folder}/");

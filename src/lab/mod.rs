@@ -3,6 +3,7 @@
 //! [`Lab`] knows where everything is. The submodules read the operator's files: a [`Plan`] resolves to a batch's
 //! settings, which hold a [`Selection`] for each variant, which gives a [`Setup`] for each assignment.
 
+mod ablation;
 mod assignment;
 mod batch_name;
 mod blank_agent;
@@ -11,6 +12,7 @@ mod copied_gateway;
 mod deadline;
 pub mod guidance;
 pub mod harbor;
+mod improvement;
 mod names;
 mod normalise;
 mod plan;
@@ -26,7 +28,8 @@ mod variant;
 
 pub use assignment::{Assignment, CheckFormat, GradingMode};
 pub use batch_name::checked_batch_name;
-pub use plan::{DEFAULT_VARIANT, Plan};
+pub use improvement::{BaselineVariant, ImprovePlan, ImprovementStep, ImprovementTerms};
+pub use plan::{DEFAULT_VARIANT, Plan, check_trial_count};
 pub use prices::{PRICES_FILE, read_prices};
 pub use selection::{DEFAULT_STACK, Selection};
 pub use settings::{BatchPolicy, BatchSettings, MAX_WORKERS, ReviewTerms};
@@ -83,6 +86,11 @@ impl Lab {
     /// The file that takes the output of a batch that runs in the background.
     pub fn batch_log(&self, batch: &BatchId) -> PathBuf {
         self.state_folder().join(format!("{batch}.log"))
+    }
+
+    /// The folder for the patch and the page that a batch of `improve` ends with.
+    pub fn improvement_folder(&self, batch: &BatchId) -> PathBuf {
+        self.state_folder().join("improvements").join(batch.as_ref())
     }
 
     /// The folder for the output of the latest control: a run of the checks with this digest on work that is known to

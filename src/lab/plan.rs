@@ -6,23 +6,27 @@
 use super::batch_name::checked_batch_name;
 use super::blank_agent::refuse_blank_agent;
 use super::names::{Names, one_or_many};
+use super::search::{self, FoundAssignment};
 use super::settings::{BatchPolicy, BatchSettings, MAX_WORKERS, check_workers};
 use super::variant::{Variant, variants_in_order};
-use super::{Lab, Selection, search, submission};
+use super::{ImprovePlan, Lab, Selection, ablation, submission};
 use crate::diagnostic::{Error, Result};
 use crate::files::{FileSet, FileSource};
 use crate::model::{Dollars, Prices, RuntimeKind, Share, Size, Span};
 use crate::stack::KernelSandbox;
+use crate::statistics::Measure;
 use crate::yaml;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 const DEFAULT_ASSIGNMENT: &str = "crud";
 /// The name of the only variant of a plan that lists none.
 pub const DEFAULT_VARIANT: &str = "default";
+/// The most repeats of a batch that runs until it is clear, unless the plan says.
+const DEFAULT_CAP: u32 = 50;
 const MAX_ROUNDS: u32 = 100;
 const MAX_TRIALS: usize = 100_000;
 
@@ -49,6 +53,19 @@ pub struct Plan {
     pub submissions: Vec<String>,
     /// How many trials each assignment has in each variant. The default is the number of workers.
     pub repeat: Option<u32>,
+    /// Stop when each variant's comparison with the first is decided. `repeat` is then the most that are run.
+    #[serde(alias = "until-clear")]
+    pub until_clear: bool,
+    /// What variants are compared by.
+    pub measure: Option<Measure>,
+    /// Pages, hints and skills. Each gets a variant that is the first without it.
+    #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "Names")]
+    pub ablate: Vec<String>,
+    /// A batch whose saved work is graded again, in place of an agent's.
+    pub replay: Option<String>,
+    /// What `labctl improve` needs beyond the rest of the plan. `labctl run` ignores it.
+    pub improve: ImprovePlan,
     pub workers: Option<u32>,
     /// How many workers to keep started and ready for the next trials.
     pub warm: Option<u32>,
@@ -185,6 +202,11 @@ impl Plan {
             except: if flags.except.is_empty() { self.except } else { flags.except },
             submissions: if names_agent { flags.submissions } else { self.submissions },
             repeat: flags.repeat.or(self.repeat),
+            until_clear: flags.until_clear || self.until_clear,
+            measure: flags.measure.or(self.measure),
+            ablate: if flags.ablate.is_empty() { self.ablate } else { flags.ablate },
+            replay: flags.replay.or(self.replay),
+            improve: flags.improve.or(self.improve),
             workers: flags.workers.or(self.workers),
             warm: flags.warm.or(self.warm),
             sandbox: flags.sandbox.or(self.sandbox),
@@ -241,7 +263,8 @@ impl Plan {
     /// Checks the plan's values, finds its assignments and fills in every default.
     pub fn resolve(&self, lab: &Lab) -> Result<BatchSettings> {
         let workers = check_workers(self.workers.unwrap_or(1))?;
-        let repeat = self.repeat.unwrap_or(if self.submissions.is_empty() { workers } else { 1 });
+        let usual_repeat = if self.submissions.is_empty() { workers } else { 1 };
+        let repeat = self.repeat.unwrap_or(if self.until_clear { DEFAULT_CAP } else { usual_repeat });
         self.check_limits()?;
 
         let mut common = Selection {
@@ -258,7 +281,12 @@ impl Plan {
         for assignment in found {
             common.add_assignment(assignment)?;
         }
-        let variants = self.selections(&common)?;
+        let mut variants = self.selections(&common)?;
+        ablation::add_variants(&mut variants, &self.ablate)?;
+        if self.until_clear && variants.len() < 2 {
+            return Err(Error::bad_input("`until-clear` needs a comparison, and there is only one variant")
+                .hint("give the plan `variants` or `ablate`"));
+        }
         if variants.iter().any(|variant| variant.docs_url.is_some())
             && variants.iter().all(|variant| variant.docs.is_none())
         {
@@ -266,7 +294,45 @@ impl Plan {
                 .hint("name their folder with `docs` or --docs"));
         }
         check_trial_count(repeat, common.assignments.len().max(1) * variants.len())?;
-        Ok(BatchSettings { variants, repeat, workers, policy: self.policy()?, left_out: BTreeMap::new() })
+        Ok(BatchSettings { variants, repeat, workers, policy: self.policy()?, left_out: BTreeMap::new(), replay: None })
+    }
+
+    /// The settings of a replay. Its one variant has no assignment, and holds only the changes to the stack.
+    pub fn resolve_replay(&self) -> Result<BatchSettings> {
+        let has_guidance = [&self.hints, &self.docs].iter().any(|key| key.is_some())
+            || [&self.instructions, &self.skills, &self.ablate].iter().any(|key| !key.is_empty())
+            || self.mcp.is_some();
+        for (is_given, what) in [
+            (self.names_agent() || self.model.is_some() || self.rounds.is_some(), "agent"),
+            (has_guidance, "guidance"),
+            (!self.variants.is_empty(), "`variants`"),
+            (self.repeat.is_some() || self.until_clear, "`repeat` or `until-clear`"),
+        ] {
+            if is_given {
+                return Err(Error::bad_input(format!(
+                    "a replay grades each piece of saved work once, so it takes no {what}"
+                )));
+            }
+        }
+        self.check_limits()?;
+        let common = Selection { set: self.set_text.clone(), sandbox: self.sandbox, ..Selection::default() };
+        Ok(BatchSettings {
+            variants: self.selections(&common)?,
+            repeat: 1,
+            workers: check_workers(self.workers.unwrap_or(1))?,
+            policy: self.policy()?,
+            left_out: BTreeMap::new(),
+            replay: None,
+        })
+    }
+
+    /// Those of an earlier batch's assignments that the plan's `assignments`, `only` and `except` leave.
+    pub fn choose_among(&self, names: BTreeSet<String>) -> Result<BTreeSet<String>> {
+        let mut found =
+            Vec::from_iter(names.into_iter().map(|name| FoundAssignment { name, path: None, is_one_of_many: true }));
+        search::choose(&mut found, &self.assignments, &[])?;
+        search::choose(&mut found, &self.only, &self.except)?;
+        Ok(found.into_iter().map(|assignment| assignment.name).collect())
     }
 
     /// What each variant is made from. `common` holds what they all share.
@@ -324,7 +390,9 @@ impl Plan {
             rounds: self.rounds.unwrap_or(defaults.rounds),
             share_notes: self.share_notes,
             name: self.name.as_deref().map(checked_batch_name).transpose()?,
-            review: None,
+            until_clear: self.until_clear,
+            measure: self.measure.unwrap_or_default(),
+            ..defaults
         })
     }
 
@@ -373,7 +441,8 @@ impl Plan {
     }
 }
 
-fn check_trial_count(repeat: u32, conditions: usize) -> Result<()> {
+/// Fails if so many repeats of so many conditions are too many for a batch.
+pub fn check_trial_count(repeat: u32, conditions: usize) -> Result<()> {
     let trials = repeat as usize * conditions;
     if !(1..=MAX_TRIALS).contains(&trials) {
         return Err(Error::bad_input(format!(

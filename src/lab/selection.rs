@@ -11,7 +11,7 @@ use crate::diagnostic::{Error, Result};
 use crate::files::{FileSet, ListingLimits, list_exactly};
 use crate::guidance::{Docs, DocsUrl, Guidance};
 use crate::model::{AttemptId, Prices, Span};
-use crate::stack::{AllowedHosts, KernelSandbox, Stack};
+use crate::stack::{AllowedHosts, KernelSandbox, Stack, mentions_variable};
 use crate::yaml;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
@@ -20,7 +20,7 @@ use std::path::PathBuf;
 pub const DEFAULT_STACK: &str = "harper";
 
 /// What the operator chose for one variant of a batch. It names files, and [`Self::gather`] finds them.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Selection {
     /// The variant's name.
@@ -75,6 +75,12 @@ pub struct Selection {
     pub allow_private: Vec<String>,
     /// The attempt whose saved work the workers start with.
     pub from: Option<AttemptId>,
+    /// The page, hint or skill that is taken from its guidance, for a plan's `ablate`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub without: Option<String>,
+    /// Whether each trial hands in an earlier attempt's work, in place of an agent's.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_replay: bool,
 }
 
 impl Selection {
@@ -200,6 +206,23 @@ impl Selection {
     /// Where the variant's submission is among a batch's inputs.
     pub fn submission_folder(&self) -> String {
         format!("submissions/{}", Self::docs_name(&self.variant))
+    }
+
+    /// Keeps only the variables that its assignments' stacks or prompts use. One that was meant for an assignment which it
+    /// no longer has would be refused as unknown.
+    pub fn remove_unused_variables(&mut self, files: &FileSet) -> Result<()> {
+        let assignments =
+            self.assignments.iter().map(|name| Assignment::read(files, name)).collect::<Result<Vec<_>>>()?;
+        let mut names: BTreeSet<&str> = assignments.iter().map(|assignment| self.stack_for(Some(assignment))).collect();
+        names.extend(assignments.is_empty().then(|| self.stack_for(None)));
+        let stacks = names.into_iter().map(|name| Stack::read(files, name)).collect::<Result<Vec<_>>>()?;
+        let is_used = |key: &str| {
+            stacks.iter().any(|stack| stack.uses_variable(key))
+                || assignments.iter().any(|assignment| mentions_variable(&assignment.prompt, key))
+        };
+        self.set.retain(|key, _| is_used(key));
+        self.vars.retain(|key, _| is_used(key));
+        Ok(())
     }
 
     /// `vars`, with `set` laid over them.

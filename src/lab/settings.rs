@@ -2,9 +2,10 @@
 //!
 //! The ledger stores them as JSON, so the names of the fields must not change.
 
-use super::{Selection, Setup, deadline};
+use super::{ImprovementStep, ImprovementTerms, Selection, Setup, deadline};
 use crate::diagnostic::{Error, Result};
-use crate::model::{BatchId, Dollars, Share, Size, Span, Time};
+use crate::model::{BatchId, Dollars, Share, Size, Span, Time, counted};
+use crate::statistics::{Design, Measure};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -23,6 +24,9 @@ pub struct BatchSettings {
     /// The assignments of a folder that could not be run, each with the reason.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub left_out: BTreeMap<String, String>,
+    /// The batch whose saved work this one grades, if it is a replay.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replay: Option<BatchId>,
     #[serde(flatten)]
     pub policy: BatchPolicy,
 }
@@ -59,6 +63,21 @@ pub struct BatchPolicy {
     pub notify: Option<String>,
     /// labctl exits with status 3 if a smaller share of the graded trials pass.
     pub min_pass_rate: Option<Share>,
+    /// Whether a variant's trials are skipped once its comparison with the first variant is decided.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub until_clear: bool,
+    /// What its variants are compared by.
+    #[serde(skip_serializing_if = "Measure::is_pass")]
+    pub measure: Measure,
+    /// The number of repeats that it began with, if more have been added.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub planned_repeat: Option<u32>,
+    /// Set only in the batch that stands for the whole of one `improve`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub improvement: Option<Box<ImprovementTerms>>,
+    /// Set only in the batches that it runs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub improvement_step: Option<ImprovementStep>,
     /// What the operator calls the batch.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
@@ -95,6 +114,11 @@ impl Default for BatchPolicy {
             until: None,
             notify: None,
             min_pass_rate: None,
+            until_clear: false,
+            measure: Measure::Pass,
+            planned_repeat: None,
+            improvement: None,
+            improvement_step: None,
             name: None,
             review: None,
         }
@@ -110,6 +134,16 @@ pub fn check_workers(workers: u32) -> Result<u32> {
 }
 
 impl BatchSettings {
+    /// How its trials come about, which decides the test for its comparisons.
+    pub fn design(&self) -> Design {
+        let BatchPolicy { until_clear, planned_repeat, improvement_step, .. } = &self.policy;
+        if !until_clear && planned_repeat.is_none() {
+            return Design::Fixed;
+        }
+        let comparisons = (self.variants.len() as u32).saturating_sub(1).max(1);
+        Design::Sequential { shares: comparisons * improvement_step.as_ref().map_or(1, |step| step.shares) }
+    }
+
     pub fn set_workers(&mut self, workers: u32) -> Result<()> {
         self.workers = check_workers(workers)?;
         Ok(())
@@ -128,6 +162,16 @@ impl BatchPolicy {
         let needed =
             setup.harbor().and_then(|trial| trial.storage).filter(|_| self.max_disk == Self::default().max_disk);
         self.max_disk.max(needed.unwrap_or(Size(0)))
+    }
+
+    /// A warning if repeats were added to a batch that began without `until-clear`.
+    pub fn uncovered_look_warning(&self, batch: &BatchId) -> Option<String> {
+        let planned = self.planned_repeat.filter(|_| !self.until_clear)?;
+        Some(format!(
+            "{batch} began without --until-clear and was extended after {}, so it is judged by the sequential test; \
+             the earlier look at its results is not covered by that test's 5%",
+            counted(planned as usize, "repeat")
+        ))
     }
 
     pub fn is_past_deadline(&self) -> bool {

@@ -38,6 +38,28 @@ impl Ledger {
         Ok(self.latest_batch_with(&[])?.or(self.latest_batch()?))
     }
 
+    /// The batches that this batch of `improve` has run, oldest first.
+    pub fn parts_of(&self, improvement: &BatchId) -> Result<Vec<BatchId>> {
+        let sql = "SELECT id FROM batches WHERE settings ->> '$.improvement_step.of' = ? ORDER BY rowid";
+        self.query(sql, [improvement], |row| row.get(0))
+    }
+
+    /// The batches of `improve` that have no outcome and no abandoned part, newest first.
+    pub fn unfinished_improvements(&self) -> Result<Vec<BatchId>> {
+        let sql = "SELECT id FROM batches AS whole WHERE kind = 'improve'
+                   AND NOT EXISTS (SELECT 1 FROM events WHERE batch = whole.id AND kind = 'summary')
+                   AND NOT EXISTS (SELECT 1 FROM batches WHERE settings ->> '$.improvement_step.of' = whole.id
+                       AND EXISTS (SELECT 1 FROM trials WHERE batch = batches.id AND state = 'abandoned'))
+                   ORDER BY rowid DESC";
+        self.query(sql, [], |row| row.get(0))
+    }
+
+    /// How many confirmations any `improve` has begun on the inputs with this digest.
+    pub fn confirmations_of(&self, inputs: &str) -> Result<u32> {
+        let sql = "SELECT count(*) FROM batches WHERE settings ->> '$.improvement_step.confirms' = ?";
+        self.read(|connection| connection.query_row(sql, [inputs], |row| row.get(0)))
+    }
+
     /// The batches in which agents have reviewed this one, oldest first.
     pub fn reviews_of(&self, batch: &BatchId) -> Result<Vec<BatchId>> {
         let sql = "SELECT id FROM batches WHERE kind = 'review' AND settings ->> '$.review.batch' = ? ORDER BY rowid";

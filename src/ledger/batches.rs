@@ -4,10 +4,11 @@
 
 use super::Ledger;
 use super::columns::{Json, enum_columns};
-use crate::diagnostic::{Error, Result};
-use crate::model::{BatchId, FrozenFile, PinKey, Pins, RuntimeKind, Time, TrialId};
+use crate::diagnostic::{Error, ErrorContext, Result};
+use crate::lab::BatchSettings;
+use crate::model::{AttemptId, BatchId, FrozenFile, PinKey, Pins, RuntimeKind, Time, TrialId};
 use rusqlite::{Transaction, params};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// The command that made a batch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display, strum::EnumString)]
@@ -20,6 +21,10 @@ pub enum BatchKind {
     Regrade,
     /// The attempts of an agent that reviews another batch.
     Review,
+    /// The frozen inputs of one `improve`. It has no trials: other batches are its parts.
+    Improve,
+    /// The attempts of an agent that drafts changes to the guidance for `improve`.
+    Edit,
 }
 
 impl BatchKind {
@@ -28,9 +33,9 @@ impl BatchKind {
         matches!(self, Self::Run | Self::Up)
     }
 
-    /// Whether agents work through its trials, so that it can be stopped and resumed.
+    /// Whether agents work through its trials or those of its parts, so that it can be stopped and resumed.
     pub fn runs_agents(self) -> bool {
-        matches!(self, Self::Run | Self::Review)
+        matches!(self, Self::Run | Self::Review | Self::Improve | Self::Edit)
     }
 }
 
@@ -78,9 +83,15 @@ pub struct Trial {
     pub hints: Option<String>,
     /// The rules of the lab's policy that the stack breaks with permission.
     pub waivers: Vec<String>,
+    /// In a replay, the attempt whose saved work it grades.
+    pub replay_of: Option<AttemptId>,
 }
 
 impl Batch {
+    pub fn read_settings(&self) -> Result<BatchSettings> {
+        BatchSettings::deserialize(&self.settings).doing(format!("read the settings of {}", self.id))
+    }
+
     /// The batch without its `notify` setting, since a webhook's address is a secret.
     pub fn without_secrets(mut self) -> Self {
         if let Some(settings) = self.settings.as_object_mut() {
@@ -125,7 +136,10 @@ impl Ledger {
 
     /// Gives up the batch's remaining trials, so that nothing runs them any more.
     pub fn abandon_trials(&self, batch: &BatchId) -> Result<()> {
-        self.execute("UPDATE trials SET state = 'abandoned' WHERE batch = ? AND state != 'done'", [batch])?;
+        self.execute(
+            "UPDATE trials SET state = 'abandoned' WHERE batch = ? AND state IN ('waiting', 'running')",
+            [batch],
+        )?;
         self.update_batch_record(batch);
         Ok(())
     }
@@ -180,9 +194,9 @@ impl Ledger {
         Ok(self.query(sql, [], |row| row.get(0))?.pop())
     }
 
-    /// The batches of `run` and `review` that have trials left, newest first.
+    /// The batches of agents that have trials left, newest first.
     pub fn unfinished_batches(&self) -> Result<Vec<BatchId>> {
-        let sql = "SELECT id FROM batches WHERE kind IN ('run', 'review')
+        let sql = "SELECT id FROM batches WHERE kind IN ('run', 'review', 'edit')
                    AND EXISTS (SELECT 1 FROM trials WHERE batch = batches.id AND state IN ('waiting', 'running'))
                    ORDER BY rowid DESC";
         self.query(sql, [], |row| row.get(0))
@@ -214,16 +228,18 @@ impl Ledger {
     }
 }
 
-fn insert_trials(
+pub(super) fn insert_trials(
     transaction: &Transaction,
     batch: &BatchId,
     trials: impl Iterator<Item = Trial>,
 ) -> rusqlite::Result<()> {
-    let sql = "INSERT INTO trials VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'waiting', NULL, NULL)";
+    let sql = "INSERT INTO trials VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'waiting', NULL, NULL, ?)";
     let mut insert = transaction.prepare(sql)?;
-    for Trial { id, assignment, tier, variant, repeat, stack, agent, model, hints, waivers } in trials {
+    for Trial { id, assignment, tier, variant, repeat, stack, agent, model, hints, waivers, replay_of } in trials {
         let waivers = Json(waivers);
-        insert.execute(params![id, batch, assignment, tier, variant, repeat, stack, agent, model, hints, waivers])?;
+        insert.execute(params![
+            id, batch, assignment, tier, variant, repeat, stack, agent, model, hints, waivers, replay_of
+        ])?;
     }
     Ok(())
 }

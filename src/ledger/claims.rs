@@ -26,6 +26,10 @@ pub struct Claim {
     pub earlier_sleeps: u32,
     /// Whether the attempt had already ended when it was claimed.
     pub has_ended: bool,
+    /// In a replay, the attempt whose saved work it grades.
+    pub replay_of: Option<AttemptId>,
+    /// Whether that attempt has passed.
+    pub replays_pass: bool,
 }
 
 /// Names a condition: one assignment under one variant. Its trials differ only in their repeat.
@@ -104,11 +108,23 @@ impl Ledger {
 pub(super) fn read_claim(connection: &Connection, attempt: &AttemptId) -> rusqlite::Result<Claim> {
     let sql = "SELECT runner, batch, assignment, variant, repeat, retry_of,
                    (SELECT sum(used_retry) FROM attempts WHERE trial = trials.id), ended_at NOT NULL,
-                   (SELECT count(slept_seconds) FROM attempts WHERE trial = trials.id AND id != ?1)
+                   (SELECT count(slept_seconds) FROM attempts WHERE trial = trials.id AND id != ?1), replay_of,
+                   EXISTS (SELECT 1 FROM results WHERE attempt = replay_of AND verdict = 'pass')
                FROM attempts JOIN trials ON trials.id = trial WHERE attempts.id = ?1";
     connection.query_row(sql, [attempt], |row| {
-        let (runner, batch, assignment, variant, repeat, retry_of, retries_used, has_ended, earlier_sleeps) =
-            row.try_into()?;
+        let (
+            runner,
+            batch,
+            assignment,
+            variant,
+            repeat,
+            retry_of,
+            retries_used,
+            has_ended,
+            earlier_sleeps,
+            replay_of,
+            replays_pass,
+        ) = row.try_into()?;
         let condition = ConditionName { variant, assignment };
         Ok(Claim {
             attempt: attempt.clone(),
@@ -120,6 +136,8 @@ pub(super) fn read_claim(connection: &Connection, attempt: &AttemptId) -> rusqli
             retries_used,
             earlier_sleeps,
             has_ended,
+            replay_of,
+            replays_pass,
         })
     })
 }

@@ -38,6 +38,8 @@ ALTER TABLE lab ADD COLUMN location TEXT;
 ALTER TABLE attempts ADD COLUMN work_digest TEXT;
 ALTER TABLE attempts ADD COLUMN slept_seconds REAL;
 ALTER TABLE gradings ADD COLUMN score REAL;
+-- It has no reference, since the earlier batch may be deleted.
+ALTER TABLE trials ADD COLUMN replay_of TEXT;
 CREATE INDEX fingerprints_by_attempt ON fingerprints (attempt);
 
 -- What the gateway has metered, and beside it what the agent says of itself. `charged` is null in a row from format 1.

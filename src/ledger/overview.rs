@@ -32,7 +32,7 @@ pub struct VerdictCounts {
     pub fail: u32,
     /// Trials whose final attempt ended without a verdict.
     pub none: u32,
-    /// Trials that have no final attempt yet.
+    /// Trials that have no final attempt yet, and were not skipped.
     pub unfinished: u32,
 }
 
@@ -121,7 +121,7 @@ impl Ledger {
                            count(*) FILTER (WHERE verdict = 'pass') AS pass,
                            count(*) FILTER (WHERE verdict = 'fail') AS fail,
                            count(*) FILTER (WHERE verdict = 'none') AS unjudged,
-                           count(*) FILTER (WHERE verdict IS NULL) AS unfinished
+                           count(*) FILTER (WHERE verdict IS NULL AND state != 'skipped') AS unfinished
                        FROM trials WHERE batch = ? AND assignment NOT NULL GROUP BY assignment, variant)
                    JOIN trials ON trials.rowid = first ORDER BY first";
         self.query(sql, [batch], |row| {
@@ -148,7 +148,7 @@ impl Ledger {
     /// The assignment, variant and repeat of each trial that has no final attempt yet.
     pub fn unfinished_trials(&self, batch: &BatchId) -> Result<Vec<UnfinishedTrial>> {
         let sql = "SELECT assignment, variant, repeat FROM trials
-                   WHERE batch = ? AND assignment NOT NULL AND verdict IS NULL ORDER BY rowid";
+                   WHERE batch = ? AND assignment NOT NULL AND verdict IS NULL AND state != 'skipped' ORDER BY rowid";
         self.query(sql, [batch], |row| {
             let (assignment, variant, repeat) = row.try_into()?;
             Ok(UnfinishedTrial { assignment, variant, repeat })

@@ -24,6 +24,8 @@ enum TrialState {
     Done,
     /// The operator gave its batch up before it was done.
     Abandoned,
+    /// Its comparison was decided before it began.
+    Skipped,
 }
 
 enum_columns!(TrialState);
@@ -38,9 +40,11 @@ pub struct TrialCounts {
     pub waiting: u32,
     pub running: u32,
     pub done: u32,
-    /// Left out of JSON unless there are any.
+    /// Left out of JSON unless there are any; likewise `skipped`.
     #[serde(skip_serializing_if = "is_zero")]
     pub abandoned: u32,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub skipped: u32,
 }
 
 fn is_zero(count: &u32) -> bool {
@@ -158,11 +162,12 @@ impl Ledger {
 
     pub fn trial_counts(&self, batch: &BatchId) -> Result<TrialCounts> {
         let sql = "SELECT count(*) FILTER (WHERE state = 'waiting'), count(*) FILTER (WHERE state = 'running'),
-                       count(*) FILTER (WHERE state = 'done'), count(*) FILTER (WHERE state = 'abandoned')
+                       count(*) FILTER (WHERE state = 'done'), count(*) FILTER (WHERE state = 'abandoned'),
+                       count(*) FILTER (WHERE state = 'skipped')
                    FROM trials WHERE batch = ?";
-        let (waiting, running, done, abandoned) =
+        let (waiting, running, done, abandoned, skipped) =
             self.read(|connection| connection.query_row(sql, [batch], |row| row.try_into()))?;
-        Ok(TrialCounts { waiting, running, done, abandoned })
+        Ok(TrialCounts { waiting, running, done, abandoned, skipped })
     }
 
     /// The mean duration in seconds of the batch's latest 50 final attempts. `None` until it has one.

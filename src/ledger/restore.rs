@@ -201,9 +201,17 @@ fn restore_batch(transaction: &Transaction, record: &[RecordedRow]) -> RecordRes
                 insert(transaction, "INSERT OR IGNORE", line)?;
             }
         }
-        if line.table == "trials" && line.row.get("state").is_some_and(|state| state == "abandoned") {
-            let trial = line.row.get("id").and_then(Value::as_str);
-            transaction.execute("UPDATE trials SET state = 'abandoned' WHERE id = ? AND state != 'done'", [trial])?;
+        let text = |column: &str| line.row.get(column).and_then(Value::as_str);
+        // A record is never older than a backup, and these two change after a batch is made.
+        match (line.table.as_str(), text("state")) {
+            ("trials", Some(state @ ("abandoned" | "skipped"))) => {
+                transaction
+                    .execute("UPDATE trials SET state = ? WHERE id = ? AND state != 'done'", (state, text("id")))?;
+            }
+            ("batches", _) => {
+                transaction.execute("UPDATE batches SET settings = ? WHERE id = ?", (text("settings"), text("id")))?;
+            }
+            _ => {}
         }
     }
     Ok(is_new)

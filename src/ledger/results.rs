@@ -33,6 +33,9 @@ pub struct AttemptResult {
     pub is_final: bool,
     /// The trial's previous attempt, if it had one.
     pub retry_of: Option<AttemptId>,
+    /// In a replay, the attempt whose saved work it graded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replay_of: Option<AttemptId>,
     pub verdict: Verdict,
     /// The number that the checks gave the work, if they give one.
     pub score: Option<f64>,
@@ -129,12 +132,14 @@ impl Ledger {
     /// The results that pass `sql_test`, a `WHERE` clause on the view `results`. They are in the order of their
     /// trials, and oldest first within a trial.
     pub(super) fn results_where(&self, sql_test: &'static str, parameters: impl Params) -> Result<Vec<AttemptResult>> {
-        // Format 1 lacks these two columns.
-        let [slept, score] = if self.is_upgrade_postponed() { ["NULL"; 2] } else { ["slept_seconds", "score"] };
+        // Format 1 lacks these columns.
+        let [slept, score, replay_of] =
+            if self.is_upgrade_postponed() { ["NULL"; 3] } else { ["slept_seconds", "score", "replay_of"] };
         let sql = format!(
             "SELECT *, (SELECT saved_entries NOT NULL AND freed_at IS NULL FROM attempts WHERE id = attempt) AS saved,
                  (SELECT {slept} FROM attempts WHERE id = attempt) AS slept_seconds,
-                 (SELECT {score} FROM gradings WHERE id = grading) AS score
+                 (SELECT {score} FROM gradings WHERE id = grading) AS score,
+                 (SELECT {replay_of} FROM trials WHERE id = trial) AS replay_of
              FROM results WHERE {sql_test}
              ORDER BY (SELECT rowid FROM trials WHERE id = trial), started_at"
         );
@@ -176,6 +181,7 @@ impl Ledger {
             runtime: row.get("runtime")?,
             is_final: row.get("final")?,
             retry_of: row.get("retry_of")?,
+            replay_of: row.get("replay_of")?,
             verdict: row.get("verdict")?,
             score: row.get("score")?,
             cause: row.get("cause")?,

@@ -77,7 +77,7 @@ impl Ledger {
     pub fn freeable_attempts(&self, ended_before: Time) -> Result<Vec<AttemptId>> {
         let sql = "SELECT attempts.id FROM attempts JOIN trials ON trials.id = trial
                    JOIN batches ON batches.id = trials.batch
-                   WHERE ended_at < ? AND freed_at IS NULL AND (state IN ('done', 'abandoned') OR kind NOT IN ('run', 'review'))
+                   WHERE ended_at < ? AND freed_at IS NULL AND (state IN ('done', 'abandoned') OR kind NOT IN ('run', 'review', 'edit'))
                    AND NOT EXISTS (SELECT 1 FROM workers WHERE attempt = attempts.id AND removed_at IS NULL)";
         self.query(sql, [ended_before], |row| row.get(0))
     }

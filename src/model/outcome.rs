@@ -80,6 +80,18 @@ impl Criterion {
     pub fn has_failed(&self) -> bool {
         !self.passed && !self.skipped
     }
+
+    /// Whether it is marked TODO: it was tested, and decides nothing. Its evidence then begins with that word.
+    pub fn is_todo(&self) -> bool {
+        self.skipped && self.evidence.get(..4).is_some_and(|start| start.eq_ignore_ascii_case("todo"))
+    }
+
+    pub fn mark_as_todo(&mut self) {
+        self.skipped = true;
+        if !self.is_todo() {
+            self.evidence = format!("TODO\n{}", self.evidence).trim_end().into();
+        }
+    }
 }
 
 /// The result of one try at grading.

@@ -14,6 +14,8 @@ pub struct Controls {
     pub solution: Option<Control>,
     pub passed_work: Option<Control>,
     pub starter: Option<Control>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replayed_work: Option<Control>,
 }
 
 /// The answer to a request for a control.
@@ -35,6 +37,8 @@ pub enum ControlWork {
     PassedWork,
     /// The files that an agent starts with, untouched.
     Starter,
+    /// In a replay, the same work on the stack that it was made on.
+    ReplayedWork,
 }
 
 /// Asks for a control that a ruling cannot do without.
@@ -52,6 +56,7 @@ impl ControlWork {
             Self::Solution => "the solution",
             Self::PassedWork => "work that has passed them",
             Self::Starter => "the untouched starter",
+            Self::ReplayedWork => "the same work on its old stack",
         }
     }
 }
@@ -62,6 +67,7 @@ impl Controls {
             ControlWork::Solution => self.solution.as_ref(),
             ControlWork::PassedWork => self.passed_work.as_ref(),
             ControlWork::Starter => self.starter.as_ref(),
+            ControlWork::ReplayedWork => self.replayed_work.as_ref(),
         }
     }
 
@@ -70,6 +76,7 @@ impl Controls {
             ControlWork::Solution => &mut self.solution,
             ControlWork::PassedWork => &mut self.passed_work,
             ControlWork::Starter => &mut self.starter,
+            ControlWork::ReplayedWork => &mut self.replayed_work,
         };
         *slot = Some(control);
     }

@@ -115,13 +115,16 @@ fn decide_on_work(evidence: &Evidence, turn_cause: Cause) -> Decision {
 
 /// Rules on `run`, the run of the checks that counts.
 fn decide_on_run(evidence: &Evidence, run: &CheckRun, turn_cause: Cause) -> Decision {
-    let judgement = if evidence.terms.is_solution {
-        judge::judge_solution(run)
+    let judged = if evidence.terms.is_solution {
+        Ok(judge::judge_solution(run))
+    } else if evidence.terms.replays_pass {
+        judge::judge_replayed_pass(run, &evidence.controls)
     } else {
-        match judge::judge_work(run, &evidence.controls) {
-            Ok(judgement) => judgement,
-            Err(request) => return Decision::RunControl(request),
-        }
+        judge::judge_work(run, &evidence.controls)
+    };
+    let judgement = match judged {
+        Ok(judgement) => judgement,
+        Err(request) => return Decision::RunControl(request),
     };
     let Judgement { verdict, rule, reason, awaits_passing_work } = judgement;
     let grade = Grade {

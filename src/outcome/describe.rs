@@ -35,7 +35,7 @@ impl Evidence {
             let rerun = live.rerun.as_deref().map_or("not run".into(), describe_run);
             lines.add("old checks", format!("{} when run live; on the saved files: {rerun}", live.verdict));
         }
-        for work in [ControlWork::Solution, ControlWork::PassedWork, ControlWork::Starter] {
+        for work in [ControlWork::Solution, ControlWork::PassedWork, ControlWork::Starter, ControlWork::ReplayedWork] {
             match self.controls.get(work) {
                 Some(Control::Ran(run)) => lines.add("control", format!("{}: {}", work.in_words(), describe_run(run))),
                 Some(Control::Missing) => lines.add("control", format!("{}: there is none", work.in_words())),

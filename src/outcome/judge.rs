@@ -51,6 +51,23 @@ pub(super) fn judge_work(run: &CheckRun, controls: &Controls) -> Result<Judgemen
     }
 }
 
+/// Judges a run on replayed work that had passed. Only the same work on its old stack can show that the stack is why it
+/// does not pass now. The solution could not, since the new stack may break that too.
+pub(super) fn judge_replayed_pass(run: &CheckRun, controls: &Controls) -> Result<Judgement, ControlRequest> {
+    let reason = match run.result() {
+        RunResult::Passed => return judge_work(run, controls),
+        RunResult::Failed => None,
+        RunResult::OnlyFailingStatus => run.reported_failure_reason(),
+        RunResult::Broken(reason) => Some(reason),
+    };
+    let lookup = ControlLookup { controls, not_before: Some(run.started_at) };
+    if lookup.run(ControlWork::ReplayedWork)?.is_some_and(CheckRun::has_passed) {
+        return Ok(Judgement::new(Verdict::Fail, DecidingRule::BrokeOnNewStack, reason));
+    }
+    let reason = "the saved work does not pass on its old stack either".into();
+    Ok(Judgement::new(Verdict::None, DecidingRule::ReplayNotReproduced, Some(reason)))
+}
+
 /// Judges a run in which nothing failed.
 ///
 /// Work can end its checks early with status 0. Unless they printed their plan (`1..N`) first, only a control's count

@@ -40,6 +40,8 @@ pub enum DecidingRule {
     SolutionBrokeChecks,
     ChecksPassNothing,
     LiveNotReproduced,
+    BrokeOnNewStack,
+    ReplayNotReproduced,
 }
 
 impl DecidingRule {
@@ -82,6 +84,8 @@ impl DecidingRule {
             Self::SolutionBrokeChecks => "Checks that break on the solution itself give no verdict",
             Self::ChecksPassNothing => "Checks that give only a failing status, to the solution too, give no verdict",
             Self::LiveNotReproduced => "Work that was graded live is regraded only if its files give the same result",
+            Self::BrokeOnNewStack => "Replayed work fails when it does not pass, and still does on its old stack",
+            Self::ReplayNotReproduced => "Replayed work that no longer passes on its old stack either gets no verdict",
         }
     }
 }

@@ -24,6 +24,9 @@ pub struct Terms {
     pub graded_in: Option<GradedIn>,
     /// Whether the work is the assignment's own solution, whose result is not compared with any other run.
     pub is_solution: bool,
+    /// Whether the work is replayed, and has passed on its old stack.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub replays_pass: bool,
 }
 
 /// Where the checks run.
@@ -47,6 +50,7 @@ impl Default for Terms {
             rounds: 1,
             graded_in: None,
             is_solution: false,
+            replays_pass: false,
         }
     }
 }

@@ -1,9 +1,9 @@
 //! Sums up one batch for a list of batches.
 
-use super::statistics::{Bounds, Tally};
 use crate::batch::BatchState;
 use crate::diagnostic::Result;
 use crate::ledger::{BatchRow, Ledger};
+use crate::statistics::{Bounds, Tally};
 use serde::Serialize;
 use std::collections::BTreeSet;
 

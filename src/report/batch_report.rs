@@ -8,24 +8,23 @@ use super::groups::{Group, Groups};
 use super::guidance::VariantReading;
 use super::rates::{DEFAULT_K, RateRow, RateTable};
 use super::sample::{Figures, is_graded};
-use super::side::ComparisonSide;
 use super::timeline::{self, Timeline};
 use super::top_findings::TopFindings;
+use super::variants::{VariantComparisons, compare_with_first_variant};
+use super::{PieceWorth, ReplaySummary, TodoRate, TodoRates, ranking};
 use crate::batch::BatchState;
 use crate::diagnostic::Result;
 use crate::lab::Lab;
 use crate::ledger::{
     AttemptResult, Batch, Curations, DeniedHost, EventRecord, Ledger, OpenAttempt, PeakUsage, ResultFilter,
 };
-use crate::model::{BatchId, Cause, FindingId, FindingSource, Time, Verdict, counted, normal_class};
+use crate::model::{BatchId, Cause, FindingId, FindingSource, Time, Verdict, normal_class};
 use crate::review::curate::merge_target;
 use serde::Serialize;
 
 /// How many of the latest alerts are listed. `pages/report.html` repeats this number.
 const MAX_ALERTS: u32 = 200;
 const MAX_DENIED_HOSTS: u32 = 50;
-/// How many variants are compared with the first.
-const MAX_COMPARISONS: usize = 6;
 
 /// The report on one batch, finished or not.
 #[derive(Debug, Serialize)]
@@ -50,6 +49,12 @@ pub struct BatchReport {
     pub rates: Vec<RateRow>,
     /// Each later variant against the first.
     pub comparisons: Vec<Comparison>,
+    /// What each piece of guidance is worth, if the plan has `ablate`. Those variants have no other comparison.
+    pub ablation: Vec<PieceWorth>,
+    /// Set if the batch is a replay.
+    pub replay: Option<ReplaySummary>,
+    /// How often each criterion that is marked TODO was met.
+    pub todo: Vec<TodoRate>,
     /// Why the other variants have no comparison.
     pub uncompared: Vec<String>,
     /// What the attempts of each variant that has guidance have read.
@@ -86,8 +91,11 @@ impl BatchReport {
             Ok(())
         })?;
         totals.rates.add_unfinished(ledger, &filter)?;
-        let VariantComparisons { comparisons, uncompared } = compare_with_first_variant(lab, ledger, id)?;
+        let VariantComparisons { comparisons, uncompared } = compare_with_first_variant(lab, ledger, &batch)?;
         Ok(Self {
+            ablation: ranking(ledger, &batch)?,
+            replay: ReplaySummary::of(ledger, &batch)?,
+            todo: totals.todo.into_rows(),
             batch,
             made_at: Time::now(),
             last_activity: ledger.last_event(id)?.map(|event| event.at),
@@ -119,6 +127,7 @@ impl BatchReport {
 #[derive(Default)]
 struct OutcomeTotals {
     rates: RateTable,
+    todo: TodoRates,
     no_verdict: u32,
     grids: Vec<Grid>,
     failed_criteria: Groups,
@@ -149,6 +158,7 @@ impl OutcomeTotals {
         // A worker that had no assignment can have findings, but nothing that was graded.
         let Some(assignment) = &outcome.assignment else { return };
         self.rates.add(outcome);
+        self.todo.add(outcome);
         if outcome.is_final && outcome.verdict == Verdict::None {
             self.no_verdict += 1;
         }
@@ -175,37 +185,4 @@ fn explain_ending(outcome: &AttemptResult) -> String {
         (Cause::AgentError, Some(status @ 1..)) => format!("the agent exited with status {status}"),
         _ => outcome.reason.as_ref().or(outcome.warnings.first()).cloned().unwrap_or_default(),
     }
-}
-
-#[derive(Default)]
-struct VariantComparisons {
-    comparisons: Vec<Comparison>,
-    /// Why any comparison is missing.
-    uncompared: Vec<String>,
-}
-
-/// Compares each later variant of the batch's plan with its first.
-fn compare_with_first_variant(lab: &Lab, ledger: &Ledger, batch: &BatchId) -> Result<VariantComparisons> {
-    let mut sides: Vec<ComparisonSide> = Vec::new();
-    for count in ledger.verdict_counts(batch)? {
-        let side = ComparisonSide { name: count.variant.clone(), batch: batch.clone(), variant: Some(count.variant) };
-        if !sides.contains(&side) {
-            sides.push(side);
-        }
-    }
-    let mut result = VariantComparisons::default();
-    let Some((first, later)) = sides.split_first() else { return Ok(result) };
-    for side in later.iter().take(MAX_COMPARISONS) {
-        match Comparison::of(lab, ledger, first.clone(), side.clone(), &[]) {
-            Ok(comparison) => result.comparisons.push(comparison),
-            Err(error) => result.uncompared.push(error.summary()),
-        }
-    }
-    if later.len() > MAX_COMPARISONS {
-        let variants = counted(later.len() - MAX_COMPARISONS, "variant");
-        result.uncompared.push(format!(
-            "the last {variants}, since a report holds at most {MAX_COMPARISONS} comparisons; use `labctl compare`"
-        ));
-    }
-    Ok(result)
 }

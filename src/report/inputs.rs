@@ -38,8 +38,7 @@ pub struct InputDifference {
 
 /// Reads the inputs of some of a batch's trials. Each of `counts` stands for one assignment under one variant.
 pub fn read(lab: &Lab, ledger: &Ledger, batch: &Batch, counts: &[VerdictCounts]) -> Result<InputValues> {
-    let settings: BatchSettings =
-        serde_json::from_value(batch.settings.clone()).doing(format!("read the settings of {}", batch.id))?;
+    let settings = batch.read_settings()?;
     let mut inputs = vec![(InputName::Runtime, batch.runtime.to_string())];
     for (key, value) in batch.pins.iter().filter(|(key, _)| is_batch_wide(key)) {
         inputs.push((InputName::Pin(key.clone()), value.clone()));

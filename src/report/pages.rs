@@ -4,10 +4,10 @@
 //! it was written by agents.
 
 use super::guidance::ReadCount;
-use super::statistics::{Bounds, Estimate, Tally};
 use super::{escape, words};
 use crate::diagnostic::{ErrorContext, Result};
 use crate::model::{Dollars, GuidanceKind, Size, Time};
+use crate::statistics::{Bounds, Estimate, Tally};
 use include_dir::{Dir, include_dir};
 use minijinja::value::Serde;
 use minijinja::{AutoEscape, Environment, Error, UndefinedBehavior, Value};

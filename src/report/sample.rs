@@ -3,9 +3,9 @@
 //! A trial may take several attempts. Only its final one counts, and only if that has a verdict. Every other attempt is
 //! "left out", and is reported beside the rate by its cause.
 
-use super::statistics::{Bounds, Estimate, Spread, Tally};
 use crate::ledger::AttemptResult;
 use crate::model::{Cause, Verdict};
+use crate::statistics::{Bounds, Estimate, Spread, Tally};
 use serde::Serialize;
 use std::collections::BTreeMap;
 
@@ -99,14 +99,9 @@ impl Sample {
     }
 
     fn add_graded(&mut self, outcome: &AttemptResult) {
-        if outcome.verdict == Verdict::Pass {
-            self.tally.add_pass();
-            if outcome.aided {
-                self.aided_passes += 1;
-            }
-        } else {
-            self.tally.add_failure();
-        }
+        let has_passed = outcome.verdict == Verdict::Pass;
+        self.tally.add(has_passed);
+        self.aided_passes += u32::from(has_passed && outcome.aided);
         self.has_scores |= outcome.score.is_some();
         self.score_sum += outcome.score.unwrap_or(if outcome.verdict == Verdict::Pass { 1.0 } else { 0.0 });
         if let Some(seconds) = outcome.agent_seconds {

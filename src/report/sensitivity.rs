@@ -2,20 +2,20 @@
 //!
 //! A comparison counts only verdicts. It leaves out trials that have none, and attempts that were retried.
 
-use super::conclusion::Conclusion;
 use super::sample::Sample;
-use super::statistics::{Stratum, Tally};
 use crate::model::counted;
+use crate::statistics::{Conclusion, Stratum, Tally};
 
 /// The gap in retries per trial from which two sides count as retried unequally.
 const UNEQUAL_RETRIES: f64 = 0.05;
 
 /// The warnings for a comparison of the two sides called `names`.
 ///
-/// `pairs` holds both sides' samples for each assignment, and `conclusion` is what the verdicts alone say.
-pub fn warnings(names: [&str; 2], pairs: &[[Sample; 2]], conclusion: Conclusion) -> Vec<String> {
+/// `pairs` holds both sides' samples for each assignment, and `conclusion` is what the verdicts alone say. It is
+/// `None` if the comparison is not one of passes in a fixed number of trials, which is all that can be tried here.
+pub fn warnings(names: [&str; 2], pairs: &[[Sample; 2]], conclusion: Option<Conclusion>) -> Vec<String> {
     let mut warnings = Vec::new();
-    warnings.extend(missing_verdicts_warning(names, pairs, conclusion));
+    warnings.extend(conclusion.and_then(|conclusion| missing_verdicts_warning(names, pairs, conclusion)));
     warnings.extend(unequal_retries_warning(names, pairs));
     warnings
 }

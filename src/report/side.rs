@@ -3,11 +3,11 @@
 use super::inputs::{self, InputValues};
 use super::rates::unfinished_counts;
 use super::sample::{Sample, is_graded};
-use super::statistics::Tally;
 use crate::diagnostic::{Error, Result};
 use crate::lab::Lab;
 use crate::ledger::{AttemptResult, Ledger, ResultFilter, VerdictCounts};
 use crate::model::{BatchId, counted};
+use crate::statistics::{Tally, TrialOutcome};
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -28,6 +28,8 @@ pub struct SideResults {
     pub samples: BTreeMap<String, Sample>,
     /// How often each criterion was passed in the graded trials.
     pub criteria: BTreeMap<CriterionKey, Tally>,
+    /// The same for the criteria that are marked TODO.
+    pub todo: BTreeMap<CriterionKey, Tally>,
     /// How many of the trials have a verdict that the operator overrode.
     pub overrides: usize,
 }
@@ -47,6 +49,10 @@ pub struct SideInputs {
 }
 
 impl ComparisonSide {
+    pub fn of_variant(batch: &BatchId, variant: &str) -> Self {
+        Self { name: variant.into(), batch: batch.clone(), variant: Some(variant.into()) }
+    }
+
     /// Finds the two sides that are given. A variant is looked for in `batch`, or else in the latest batch that has
     /// both, or else in the latest that has it. A batch's name wins over a variant of an older batch.
     pub fn find_both(ledger: &Ledger, given: [&str; 2], batch: Option<&BatchId>) -> Result<[Self; 2]> {
@@ -120,6 +126,16 @@ impl ComparisonSide {
         Ok(results)
     }
 
+    /// Reads this side's trials of `assignments`, ended or not.
+    pub(super) fn read_trials(&self, ledger: &Ledger, assignments: &[&String]) -> Result<Vec<TrialOutcome>> {
+        let assignments = BTreeSet::from_iter(assignments.iter().copied());
+        let mut trials = ledger.trial_outcomes(&self.batch)?;
+        trials.retain(|trial| {
+            assignments.contains(&trial.assignment) && self.variant.as_ref().is_none_or(|own| *own == trial.variant)
+        });
+        Ok(trials)
+    }
+
     /// Reads the inputs that this side's trials of `assignments` had.
     pub(super) fn read_inputs(&self, lab: &Lab, ledger: &Ledger, assignments: &[&String]) -> Result<SideInputs> {
         let mut counts = ledger.verdict_counts(&self.batch)?;
@@ -163,14 +179,10 @@ impl SideResults {
         if !is_graded(outcome) {
             return;
         }
-        for criterion in outcome.criteria.iter().filter(|criterion| !criterion.skipped) {
+        for criterion in outcome.criteria.iter().filter(|criterion| !criterion.skipped || criterion.is_todo()) {
             let key = CriterionKey { assignment: assignment.clone(), name: criterion.name.clone() };
-            let tally = self.criteria.entry(key).or_default();
-            if criterion.passed {
-                tally.add_pass();
-            } else {
-                tally.add_failure();
-            }
+            let tallies = if criterion.skipped { &mut self.todo } else { &mut self.criteria };
+            tallies.entry(key).or_default().add(criterion.passed);
         }
     }
 

@@ -4,10 +4,10 @@
 
 use super::input_name::{InputName, Inputs};
 use super::inputs;
-use super::statistics::{Bounds, Estimate, Tally};
 use crate::diagnostic::Result;
 use crate::ledger::{Ledger, ResultFilter, VerdictCounts};
 use crate::model::{GuidanceKind, PinKey, Pins, Share};
+use crate::statistics::{Bounds, Estimate, Tally};
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -3,9 +3,9 @@
 //! A `share` is a fraction, with 1 standing for 100%.
 
 use super::guidance::ReadCount;
-use super::statistics::{Bounds, Estimate, Tally};
 use crate::model::GuidanceKind;
 use crate::model::Time;
+use crate::statistics::{Bounds, Estimate, Measure, Tally};
 
 /// A score to three decimal places, without zeros at its end.
 pub fn score(value: f64) -> String {
@@ -85,6 +85,26 @@ fn percent_range(low: f64, high: f64) -> String {
 /// A difference between rates with its interval, in percentage points, such as "+12 (-3 to +27)".
 pub fn difference(estimate: Estimate) -> String {
     format!("{} ({} to {})", points(estimate.value), points(estimate.low), points(estimate.high))
+}
+
+/// One value as a multiple of another, such as "0.62" or "14".
+pub fn multiple(ratio: f64) -> String {
+    match ratio {
+        f64::INFINITY => "∞".into(),
+        0.0 => "0".into(),
+        10.0.. => format!("{ratio:.0}"),
+        0.01.. => format!("{ratio:.2}"),
+        0.0.. => format!("{ratio:.0e}"),
+        _ => "unknown".into(),
+    }
+}
+
+/// The effect of a change with its interval: in points for passes, and as a multiple for another measure.
+pub fn effect(estimate: Estimate, measure: Measure) -> String {
+    if measure.is_pass() {
+        return difference(estimate);
+    }
+    format!("{} ({} to {})", multiple(estimate.value), multiple(estimate.low), multiple(estimate.high))
 }
 
 pub fn p_value(value: f64) -> String {

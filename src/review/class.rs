@@ -2,6 +2,7 @@
 
 pub const DOC_GAP: &str = "doc-gap";
 pub const DEVELOPER_EXPERIENCE: &str = "developer-experience";
+pub const PLATFORM_LIMIT: &str = "platform-limit";
 pub const PACKAGING: &str = "packaging";
 pub const AGENT_ERROR: &str = "agent-error";
 pub const LAB_FAULT: &str = "lab-fault";
@@ -11,7 +12,7 @@ pub const GAMED_CHECKS: &str = "gamed-checks";
 /// Each group that can act, with its classes, in the order in which an export lists them.
 pub const OWNERS: [(&str, &[&str]); 7] = [
     ("Writers of the documentation", &[DOC_GAP, "doc-bug"]),
-    ("Developers of the product", &[DEVELOPER_EXPERIENCE, "api-behaviour", "platform-limit"]),
+    ("Developers of the product", &[DEVELOPER_EXPERIENCE, "api-behaviour", PLATFORM_LIMIT]),
     ("Packagers of the product", &[PACKAGING]),
     ("Authors of the assignments", &["unclear-assignment", GAMED_CHECKS]),
     ("Operator of the lab", &[LAB_FAULT]),

@@ -4,9 +4,9 @@ use super::curate::merge_target;
 use super::finding::{ExaminedBatch, Finding};
 use crate::diagnostic::{Error, Result};
 use crate::ledger::{Ledger, Sighting};
-use crate::model::{BatchId, FindingId, FindingState};
+use crate::model::{AttemptId, BatchId, FindingId, FindingState};
 use serde::Serialize;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Debug, Serialize)]
 pub struct FindingList {
@@ -31,21 +31,35 @@ impl FindingList {
     }
 
     pub fn of(ledger: &Ledger, ids: &[BatchId]) -> Result<Self> {
+        Self::gather(ledger, ids, None)
+    }
+
+    /// The findings of some of a batch's attempts. Their words come from no other attempt.
+    pub fn of_attempts(ledger: &Ledger, batch: &BatchId, attempts: &BTreeSet<AttemptId>) -> Result<Self> {
+        Self::gather(ledger, std::slice::from_ref(batch), Some(attempts))
+    }
+
+    fn gather(ledger: &Ledger, ids: &[BatchId], only: Option<&BTreeSet<AttemptId>>) -> Result<Self> {
+        let is_wanted = |attempt: &AttemptId| only.is_none_or(|only| only.contains(attempt));
         let curations = ledger.curations()?;
         let mut batches = Vec::new();
         let mut groups = BTreeMap::<FindingId, Vec<Sighting>>::new();
         for id in ids {
             // Sightings are read first, so that the attempts of a running batch include all of theirs.
-            for sighting in ledger.sightings(id)? {
+            for sighting in ledger.sightings(id)?.into_iter().filter(|sighting| is_wanted(&sighting.attempt)) {
                 groups.entry(merge_target(&curations, &sighting.finding)).or_default().push(sighting);
             }
-            let attempts = ledger.examined_attempts(id)?;
+            let mut attempts = ledger.examined_attempts(id)?;
+            attempts.retain(|examined| is_wanted(&examined.attempt));
             batches.push(ExaminedBatch { id: id.clone(), started_at: ledger.batch(id)?.started_at, attempts });
         }
 
         let mut findings = Vec::new();
         for (id, sightings) in groups {
-            let first = ledger.first_sighting(&id)?.unwrap_or_else(|| sightings[0].clone());
+            let first = ledger
+                .first_sighting(&id)?
+                .filter(|first| is_wanted(&first.attempt))
+                .unwrap_or_else(|| sightings[0].clone());
             let curation = curations.get(&id).cloned().unwrap_or_default();
             findings.push(Finding::new(id, first, &sightings, curation, &batches));
         }

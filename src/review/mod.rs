@@ -14,4 +14,4 @@ mod reviewer;
 
 pub use finding::Finding;
 pub use list::FindingList;
-pub use reviewer::{Reviewer, ReviewerSummary};
+pub use reviewer::{Reviewer, ReviewerSummary, STACK, add_assignment};

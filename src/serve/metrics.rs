@@ -67,6 +67,7 @@ impl Metrics {
             ("running", trials.running),
             ("done", trials.done),
             ("abandoned", trials.abandoned),
+            ("skipped", trials.skipped),
         ] {
             self.add(TRIALS, &[batch_label, ("state", state)], number);
         }

@@ -99,7 +99,10 @@ pub fn tiers(request: &ViewRequest) -> Result<Value> {
 pub fn comparison(request: &ViewRequest) -> Result<Comparison> {
     let given = [request.required("a")?, request.required("b")?];
     let [a, b] = ComparisonSide::find_both(&request.ledger, given, request.named_batch()?.as_ref())?;
-    Comparison::of(request.lab, &request.ledger, a, b, &[])
+    let measure = request
+        .optional("measure")
+        .map(|name| name.parse().map_err(|_| Error::unknown("measure", name, ["pass", "time", "tokens", "cost"])));
+    Comparison::of(request.lab, &request.ledger, a, b, &[], measure.transpose()?)
 }
 
 /// The variants and batches to suggest on the form, and the comparison itself once the form has been filled in.

@@ -2,7 +2,8 @@
 
 use super::{Table, duration, or_blank, or_dash, print, print_heading, terminal_safe};
 use crate::model::Dollars;
-use crate::report::{Bounds, Comparison, Contrast, Figures, Spread, Tally, words};
+use crate::report::{Comparison, Contrast, Figures, words};
+use crate::statistics::{Bounds, Conclusion, Spread, Tally};
 
 /// How many of the criteria that changed are listed.
 const MAX_CRITERIA: usize = 20;
@@ -10,16 +11,17 @@ const MAX_CRITERIA: usize = 20;
 /// Prints the conclusion, then the figures and differences behind it. The caller prints the warnings.
 pub fn comparison(comparison: &Comparison) {
     print(&console::style(terminal_safe(&comparison.text)).bold().to_string());
-    print(&format!(
-        "Difference in points, with its 95% interval: {}. Exact test: {}.\n",
-        words::difference(comparison.difference),
-        words::p_value(comparison.p_value)
-    ));
+    print(&comparison.figures_text);
+    if let Some(first_round) = &comparison.first_round {
+        print(&first_round.text);
+    }
+    print("");
     print_figures(comparison);
     if comparison.assignments.len() > 1 {
         print_contrasts("By assignment", comparison, &comparison.assignments);
     }
     print_changed_criteria(comparison);
+    print_contrasts("Criteria marked TODO", comparison, &comparison.todo);
     print_input_differences(comparison);
 }
 
@@ -63,9 +65,15 @@ fn print_contrasts(heading: &str, Comparison { a, b, .. }: &Comparison, contrast
         return;
     }
     print_heading(heading);
-    let mut table =
-        Table::new(&["ASSIGNMENT", "CRITERION", &terminal_safe(&a.side.name), &terminal_safe(&b.side.name), "POINTS"])
-            .indented();
+    let mut table = Table::new(&[
+        "ASSIGNMENT",
+        "CRITERION",
+        &terminal_safe(&a.side.name),
+        &terminal_safe(&b.side.name),
+        "POINTS",
+        "TEST",
+    ])
+    .indented();
     for contrast in contrasts {
         table.add_row([
             contrast.assignment.clone(),
@@ -73,9 +81,15 @@ fn print_contrasts(heading: &str, Comparison { a, b, .. }: &Comparison, contrast
             rate_cell(contrast.a, contrast.a_bounds),
             rate_cell(contrast.b, contrast.b_bounds),
             or_dash(contrast.difference.map(words::difference)),
+            or_blank(contrast.conclusion.zip(contrast.p_value).map(test_cell)),
         ]);
     }
     table.print();
+}
+
+fn test_cell((conclusion, p_value): (Conclusion, f64)) -> String {
+    let p_value = words::p_value(p_value);
+    if conclusion == Conclusion::TooFew { p_value } else { format!("{conclusion}, {p_value}") }
 }
 
 fn rate_cell(tally: Tally, bounds: Option<Bounds>) -> String {

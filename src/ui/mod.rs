@@ -5,6 +5,8 @@
 
 pub mod compare;
 pub mod detail;
+pub mod estimate;
+pub mod experiments;
 pub mod findings;
 pub mod guidance;
 mod lines;

@@ -99,12 +99,15 @@ pub fn footer(outcomes: &[AttemptResult], progress: Option<TrialCounts>) {
     if count(Verdict::None) > 0 {
         parts.push(format!("{} with no verdict", count(Verdict::None)));
     }
-    let TrialCounts { waiting, running, .. } = progress.unwrap_or_default();
+    let TrialCounts { waiting, running, skipped, .. } = progress.unwrap_or_default();
     if running > 0 {
         parts.push(format!("{} under way", counted(running as usize, "trial")));
     }
     if waiting > 0 {
         parts.push(format!("{} waiting", counted(waiting as usize, "trial")));
+    }
+    if skipped > 0 {
+        parts.push(format!("{} skipped", counted(skipped as usize, "trial")));
     }
     if parts.is_empty() {
         return;

@@ -162,7 +162,10 @@ impl DocumentReader {
         match tag {
             "testcase" => {
                 let Some(mut case) = self.case.take() else { return };
-                case.skipped &= std::mem::take(&mut self.is_case_todo) || case.passed;
+                case.skipped &= case.passed;
+                if std::mem::take(&mut self.is_case_todo) {
+                    case.mark_as_todo();
+                }
                 self.criteria.push(case);
             }
             "testsuites" | "testsuite" => {

@@ -230,6 +230,9 @@ impl<'a> Reader<'a> {
             children.is_empty() || (!result.passed && children.iter().all(|child| child.passed || child.skipped));
         for child in &mut children {
             child.name = format!("{} > {}", result.name, child.name);
+            if result.is_todo() && !child.skipped {
+                child.mark_as_todo();
+            }
             child.skipped |= result.skipped;
         }
         level.criteria.extend(children);

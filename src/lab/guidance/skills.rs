@@ -25,6 +25,17 @@ pub fn gather(lab: &Lab, given: &[String]) -> Result<FileSet> {
     Ok(all)
 }
 
+/// The folder of each of those skills, by its name.
+pub fn folders(lab: &Lab, given: &[String]) -> Result<Vec<(String, PathBuf)>> {
+    let mut named = Vec::new();
+    for entry in given {
+        for folder in skill_folders(lab, entry)? {
+            named.push((read_skill(lab, &folder)?.0, folder));
+        }
+    }
+    Ok(named)
+}
+
 fn skill_folders(lab: &Lab, given: &str) -> Result<Vec<PathBuf>> {
     let Some(path) = paths::find(lab, "skills", given, &[""]) else {
         return Err(
@@ -56,21 +67,27 @@ fn read_skill(lab: &Lab, folder: &Path) -> Result<(String, FileSet)> {
             "{shown} needs a folder of its own, or the agent would get the whole lab"
         )));
     }
-    let mut text = FileSource::Disk { path, executable: false }.read_text(&shown)?.trim_start().to_owned();
+    let text = FileSource::Disk { path, executable: false }.read_text(&shown)?;
+    let (name, text) = checked_skill_text(&text, &folder.file_name().unwrap_or_default().to_string_lossy(), &shown)?;
+    let mut files = FileSet::from_folder(folder)?;
+    files.insert(SKILL_FILE, FileSource::text(text));
+    Ok((name, files))
+}
+
+/// A skill's name, and the text of its `SKILL.md` as agents get it. Errors call that file `shown`.
+pub fn checked_skill_text(text: &str, default_name: &str, shown: &str) -> Result<(String, String)> {
+    let mut text = text.trim_start().to_owned();
     if front_matter::value(&text, "description").is_none() {
         return Err(Error::bad_input(format!("{shown} has no `description`, so no agent would load it"))
             .hint("begin it with the lines `---`, `name: NAME`, `description: WHEN TO USE IT` and `---`"));
     }
     if front_matter::value(&text, "name").is_none() {
-        let name = folder.file_name().unwrap_or_default().to_string_lossy();
-        text = text.replacen('\n', &format!("\nname: {name}\n"), 1);
+        text = text.replacen('\n', &format!("\nname: {default_name}\n"), 1);
     }
     let name = front_matter::value(&text, "name").unwrap_or_default().to_owned();
     if !(1..=64).contains(&name.len()) || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)) {
         return Err(Error::bad_input(format!("`{name}` cannot be the name of the skill in {shown}"))
             .hint("give it a `name` of up to 64 letters, digits and hyphens"));
     }
-    let mut files = FileSet::from_folder(folder)?;
-    files.insert(SKILL_FILE, FileSource::text(text));
-    Ok((name, files))
+    Ok((name, text))
 }

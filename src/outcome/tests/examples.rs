@@ -150,6 +150,7 @@ impl Scenario {
             ControlWork::Solution => &self.solution,
             ControlWork::PassedWork => &self.passed_work,
             ControlWork::Starter => &self.starter,
+            ControlWork::ReplayedWork => &None,
         };
         run.clone().map_or(Control::Missing, |run| Control::Ran(Box::new(run)))
     }

@@ -153,7 +153,7 @@ proptest! {
                 scenario.solution = Some(status_run(2));
                 scenario.passed_work = Some(tap_run("+++"));
             }
-            ControlWork::Starter => scenario.starter = Some(tap_run("---")),
+            _ => scenario.starter = Some(tap_run("---")),
         }
         let mut evidence = Evidence { terms, ..evidence_after(turn) };
         let Played { ruling, .. } = scenario.play(&mut evidence);

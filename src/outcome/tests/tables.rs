@@ -581,6 +581,24 @@ fn checks_count_as_broken_only_if_they_cannot_judge_the_solution_and_no_work_has
 }
 
 #[test]
+fn a_replayed_pass_is_held_against_the_same_work_on_its_old_stack() {
+    for (on_new_stack, on_old_stack, expected) in [
+        (tap_run("+++"), tap_run("+-+"), "pass completed checks-passed"),
+        (tap_run("+-+"), tap_run("+++"), "fail completed broke-on-new-stack"),
+        (does_not_load(1.0), tap_run("+++"), "fail completed broke-on-new-stack"),
+        (tap_run("+-+"), tap_run("+-+"), "none check-error replay-not-reproduced"),
+    ] {
+        let mut evidence = evidence_after(exits(0));
+        evidence.terms.replays_pass = true;
+        evidence.controls.set(ControlWork::ReplayedWork, Control::Ran(Box::new(on_old_stack)));
+        // The new stack does the same to the solution.
+        let scenario =
+            Scenario { solution: Some(on_new_stack.clone()), gradings: vec![on_new_stack], ..Scenario::default() };
+        assert_eq!(summary(&scenario.play(&mut evidence).ruling), expected);
+    }
+}
+
+#[test]
 fn the_manual_names_every_rule() {
     let page = include_str!("../../../docs/ruling.md");
     for rule in DecidingRule::iter() {

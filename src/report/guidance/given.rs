@@ -1,10 +1,10 @@
 //! Reads back from a batch's frozen inputs what guidance one of its variants had, and what each attempt made of it.
 
-use crate::diagnostic::{ErrorContext, Result};
+use crate::diagnostic::Result;
 use crate::files::{FileSet, FileSource};
 use crate::guidance::site::{Pages, Site};
 use crate::guidance::{Guidance, INSTRUCTIONS_FILE, MCP_FOLDER, SKILLS_FOLDER};
-use crate::lab::{BatchSettings, Lab, Selection};
+use crate::lab::{Lab, Selection};
 use crate::ledger::{AttemptResult, Batch, Ledger, ResultFilter, Uptake};
 use crate::model::GuidanceKind;
 use crate::report::sample::is_graded;
@@ -24,8 +24,7 @@ pub struct GivenGuidance {
 impl GivenGuidance {
     /// One for each of the batch's variants.
     pub fn of_batch(lab: &Lab, batch: &Batch) -> Result<Vec<Self>> {
-        let settings: BatchSettings =
-            serde_json::from_value(batch.settings.clone()).doing(format!("read the settings of {}", batch.id))?;
+        let settings = batch.read_settings()?;
         let inputs = lab.store().frozen_files(&batch.inputs);
         Ok(settings.variants.iter().map(|selection| Self::of_variant(selection, &inputs)).collect())
     }

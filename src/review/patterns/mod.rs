@@ -13,8 +13,8 @@ mod signature;
 use super::attempt_files::AttemptFiles;
 use super::citation;
 use crate::agent::{EntryKind, Step};
-use crate::diagnostic::{ErrorContext, Result};
-use crate::lab::{BatchSettings, Lab};
+use crate::diagnostic::Result;
+use crate::lab::Lab;
 use crate::ledger::{Ledger, ResultFilter, Sighting};
 use crate::model::{BatchId, FindingId, FindingSource};
 use observation::PatternKind;
@@ -74,8 +74,7 @@ pub fn review(lab: &Lab, ledger: &Ledger, batch: &BatchId) -> Result<()> {
 
 fn guidance_by_variant(lab: &Lab, ledger: &Ledger, batch: &BatchId) -> Result<BTreeMap<String, KnownGuidance>> {
     let batch = ledger.batch(batch)?;
-    let settings: BatchSettings =
-        serde_json::from_value(batch.settings).doing(format!("read the settings of {}", batch.id))?;
+    let settings = batch.read_settings()?;
     let inputs = lab.store().frozen_files(&batch.inputs);
     let mut guidance = BTreeMap::new();
     for selection in &settings.variants {

@@ -16,7 +16,8 @@ use std::path::Path;
 /// Where a lab may have a rubric of its own, and where a review's batch keeps the one that it uses.
 const RUBRIC_FILE: &str = "review/rubric.md";
 
-const STACK: &str = "review";
+/// A stack with a workspace and no service.
+pub const STACK: &str = "review";
 
 /// The reviewer's checks only show whether it has answered, so they need no worker of their own.
 const ASSIGNMENT_SETTINGS: &str = "grading: live\n";
@@ -41,7 +42,11 @@ impl ReviewSetup {
     /// For the agent and the limits in `plan`. The rubric is the file `rubric`, the lab's own, or the shipped one.
     pub fn read(lab: &Lab, reviewed: &BatchId, plan: &Plan, rubric: Option<&Path>) -> Result<Self> {
         let plan = Plan { stack: plan.stack.clone().or(Some(STACK.into())), repeat: Some(1), ..plan.clone() };
-        let mut blank = BatchDraft::read(lab, BatchKind::Review, plan.resolve(lab)?)?;
+        Self::with_rubric(lab, reviewed, BatchDraft::read(lab, BatchKind::Review, plan.resolve(lab)?)?, rubric)
+    }
+
+    /// The same for the agent and the limits of `blank`, a batch with no assignment.
+    pub fn with_rubric(lab: &Lab, reviewed: &BatchId, mut blank: BatchDraft, rubric: Option<&Path>) -> Result<Self> {
         let agent = &blank.conditions[0].agent;
         if agent.is_built_in() {
             return Err(Error::bad_input(format!("the agent `{}` cannot review", agent.name()))
@@ -59,7 +64,8 @@ impl ReviewSetup {
         }
         let reviewer = files::digest(format!("{}\n{rubric}", agent.version()).as_bytes()).doing("hash the rubric")?;
         blank.files.insert(RUBRIC_FILE, FileSource::text(rubric));
-        Ok(Self { blank, terms: ReviewTerms { batch: reviewed.clone(), reviewer, budget: plan.batch_budget } })
+        let terms = ReviewTerms { batch: reviewed.clone(), reviewer, budget: blank.settings.policy.batch_budget };
+        Ok(Self { blank, terms })
     }
 
     /// The setup that one of a review's batches was made from.
@@ -126,7 +132,7 @@ impl ReviewSetup {
 }
 
 /// Adds an assignment whose agent finds `material` in its work folder, and is to write the file `answer` there.
-fn add_assignment(files: &mut FileSet, name: &str, prompt: &str, material: &FileSet, answer: &str) {
+pub fn add_assignment(files: &mut FileSet, name: &str, prompt: &str, material: &FileSet, answer: &str) {
     let folder = format!("assignments/{name}");
     files.insert(format!("{folder}/assignment.md"), FileSource::text(prompt.into()));
     files.insert(format!("{folder}/assignment.yaml"), FileSource::text(ASSIGNMENT_SETTINGS.into()));
@@ -137,8 +143,7 @@ fn add_assignment(files: &mut FileSet, name: &str, prompt: &str, material: &File
 
 /// The guidance of each variant of `batch`, in the folders `docs`, `hints`, `skills` and so on.
 pub fn guidance_by_variant(lab: &Lab, batch: &Batch) -> Result<BTreeMap<String, FileSet>> {
-    let settings: BatchSettings =
-        serde_json::from_value(batch.settings.clone()).doing(format!("read the settings of {}", batch.id))?;
+    let settings = batch.read_settings()?;
     let inputs = lab.store().frozen_files(&batch.inputs);
     let mut guidance = BTreeMap::new();
     for selection in settings.variants {

@@ -17,9 +17,9 @@ use crate::files::FileSet;
 use crate::lab::{Lab, Plan};
 use crate::ledger::{AttemptResult, Batch, Ledger, ResultFilter};
 use crate::model::{AttemptId, BatchId, Dollars, FindingSource, ProgressEvent, Verdict, counted};
-use crate::process::while_awake;
 use answer::{ClaimedFindings, FINDINGS_FILE, MERGES_FILE};
 use batches::{ReviewPart, ReviewSetup};
+pub use batches::{STACK, add_assignment};
 use material::{MAX_PARTS, Material};
 use merging::MergeOffer;
 use std::collections::{BTreeMap, BTreeSet};
@@ -63,6 +63,11 @@ impl Reviewer {
     /// A review of the attempts of `batch` that `filter` admits, by the agent in `plan`.
     pub fn new(lab: &Lab, batch: &BatchId, filter: ResultFilter, plan: &Plan, rubric: Option<&Path>) -> Result<Self> {
         Ok(Self { setup: ReviewSetup::read(lab, batch, plan, rubric)?, filter: Some(filter) })
+    }
+
+    /// A review that is a step of `improve`. `blank` has the agent, its stack and its limits, and no assignment.
+    pub fn for_step(lab: &Lab, batch: &BatchId, filter: ResultFilter, blank: BatchDraft) -> Result<Self> {
+        Ok(Self { setup: ReviewSetup::with_rubric(lab, batch, blank, None)?, filter: Some(filter) })
     }
 
     /// The review that `batch` is a part of, with the limits that `changes` sets in place of its own.
@@ -220,18 +225,14 @@ impl<'a> RunningReview<'a> {
         Ok(())
     }
 
-    fn run_batch(&mut self, mut context: BatchContext) -> Result<()> {
+    fn run_batch(&mut self, context: BatchContext) -> Result<()> {
         let batch = context.batch.clone();
         let left = self.ledger().unfinished_trials(&batch)?;
         let workers = self.setup.blank.settings.workers;
         let note = format!("batch {batch}: {} for the reviewer, {workers} at a time", counted(left.len(), "task"));
         self.runner.observer.observe(ProgressEvent::Note(&note));
         self.tried.extend(left.into_iter().map(|trial| trial.assignment));
-        self.ledger().record_runner_status(&self.runner.id, &batch, None)?;
-        self.runner.preflight(&context)?;
-        context.is_unattended = true;
-        let stop_reason = while_awake(|_| {}, || self.runner.run_trials(&mut context, workers as usize, &mut || {}))?;
-        let summary = self.runner.conclude(&context, stop_reason)?;
+        let summary = self.runner.run_to_end(context, workers)?;
         if summary.trials.waiting + summary.trials.running > 0 {
             self.summary.stop_reason = Some(summary.reason.unwrap_or_else(|| "it has tasks left".into()));
         }

@@ -1,4 +1,4 @@
-//! Tests `statistics.rs` against reference values from SciPy and statsmodels.
+//! Tests `rates.rs` against reference values from SciPy and statsmodels.
 //!
 //! The values are in `fixtures/statistics.json`, which `scripts/statistics-reference` prints.
 

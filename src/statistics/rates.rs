@@ -57,12 +57,8 @@ impl Tally {
         Self { pass, graded: pass + fail }
     }
 
-    pub fn add_pass(&mut self) {
-        self.pass += 1;
-        self.graded += 1;
-    }
-
-    pub fn add_failure(&mut self) {
+    pub fn add(&mut self, has_passed: bool) {
+        self.pass += u32::from(has_passed);
         self.graded += 1;
     }
 
@@ -191,7 +187,7 @@ fn log_likelihood_slope(tally: Tally, rate: f64) -> f64 {
 }
 
 /// Finds where `holds` turns false, on the way from `inside` to `outside`.
-fn bisect(mut inside: f64, mut outside: f64, holds: impl Fn(f64) -> bool) -> f64 {
+pub(super) fn bisect(mut inside: f64, mut outside: f64, holds: impl Fn(f64) -> bool) -> f64 {
     for _ in 0..BISECTION_STEPS {
         let middle = f64::midpoint(inside, outside);
         if holds(middle) {
@@ -294,5 +290,5 @@ pub fn trials_needed(rate_a: f64, rate_b: f64) -> u32 {
 }
 
 #[cfg(test)]
-#[path = "statistics_tests.rs"]
+#[path = "rates_tests.rs"]
 mod tests;
