@@ -2,16 +2,18 @@
 
 use super::conditions::conditions_of;
 use super::left_out::leave_out_refused;
-use super::replay::ReplayedWork;
 use crate::agent::Agent;
 use crate::attempt::Condition;
 use crate::diagnostic::{Error, Result};
 use crate::files::FileSet;
 use crate::lab::{BatchPolicy, BatchSettings, Lab, Selection, Setup};
 use crate::ledger::{AttemptResult, Batch, BatchKind, Trial};
-use crate::model::{Pins, TrialId};
+use crate::model::{AttemptId, Pins, TrialId};
 use crate::stack::{ModelProvider, Stack, is_same_host};
 use std::collections::BTreeMap;
+
+/// The earlier attempt whose work each trial hands in, by the trial's variant, assignment and repeat.
+type ReplayedWork = BTreeMap<(String, String, u32), AttemptId>;
 
 /// All that is needed to create a batch. Making one writes nothing.
 pub struct BatchDraft {

@@ -49,6 +49,7 @@ mod state;
 mod stopping;
 mod summary;
 mod tasks;
+mod unattended;
 mod validate;
 mod wait_tracker;
 mod warm_pool;

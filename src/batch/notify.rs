@@ -9,20 +9,11 @@ use crate::diagnostic::{ErrorContext, Result};
 use crate::http::JsonEndpoint;
 use crate::ledger::EventKind;
 use crate::model::{ProgressEvent, Span};
-use crate::process::{Command, while_awake};
+use crate::process::Command;
 
 const SEND_TIMEOUT: Span = Span::seconds(30);
 
 impl Runner<'_> {
-    /// Runs a batch that is one step of a longer command, until it has no trials left or must stop.
-    pub fn run_to_end(&self, mut context: BatchContext, workers: u32) -> Result<BatchSummary> {
-        self.ledger.record_runner_status(&self.id, &context.batch, None)?;
-        self.preflight(&context)?;
-        context.is_unattended = true;
-        let stop_reason = while_awake(|_| {}, || self.run_trials(&mut context, workers as usize, &mut || {}))?;
-        self.conclude(&context, stop_reason)
-    }
-
     /// Sums up a batch that this runner has stopped running. Records and sends the summary, unless another runner has
     /// just recorded the same one.
     pub fn conclude(&self, context: &BatchContext, stop_reason: Option<StopReason>) -> Result<BatchSummary> {

@@ -9,12 +9,8 @@ use crate::diagnostic::{Error, Result};
 use crate::files::FileSet;
 use crate::lab::{Assignment, BatchPolicy, BatchSettings, Lab, Plan, Selection};
 use crate::ledger::{AttemptResult, Batch, BatchKind, Ledger};
-use crate::model::AttemptId;
 use crate::stack::Stack;
 use std::collections::BTreeMap;
-
-/// The earlier attempt whose work each trial hands in, by the trial's variant, assignment and repeat.
-pub type ReplayedWork = BTreeMap<(String, String, u32), AttemptId>;
 
 impl BatchDraft {
     /// The replay of the batch `given`, with the stack and the limits in `plan`.

@@ -208,7 +208,7 @@ fn carry_on(
             ui::warn(&error.summary());
         }
     };
-    let outcome = improvement.run(id, runner, choice).inspect_err(|error| {
+    let outcome = runner.keeping_awake(|| improvement.run(id, runner, choice)).inspect_err(|error| {
         let text = format!("The improvement has stopped before its end: {}", error.summary());
         notify(&serde_json::json!({"batch": id, "state": ImprovementState::Stopped, "text": text}));
     })?;

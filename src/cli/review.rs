@@ -133,7 +133,7 @@ pub fn run_reviewer(
     let mut is_interrupted = false;
     let summary = invocation.as_runner(|runner| {
         runner.recover_at_start(&*runner.runtime(choice.kind))?;
-        let summary = reviewer.run(runner, choice)?;
+        let summary = runner.keeping_awake(|| reviewer.run(runner, choice))?;
         is_interrupted = runner.cancel.is_requested();
         Ok(summary)
     })?;

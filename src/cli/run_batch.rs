@@ -6,7 +6,6 @@ use crate::batch::{BatchSummary, Runner};
 use crate::diagnostic::Result;
 use crate::ledger::{Batch, EventKind, Ledger, ResultFilter};
 use crate::model::{BatchId, ProgressEvent, counted};
-use crate::process::while_awake;
 use crate::report::{self, RateTable, ReplaySummary, TodoRates};
 use crate::statistics::{Design, Tally};
 use crate::ui;
@@ -53,11 +52,7 @@ pub fn run(
             events.print_new();
         }
     };
-    let on_failure = |reason: &str| {
-        let note = format!("labctl cannot keep this machine awake, which is harmless if it never sleeps: {reason}");
-        runner.observer.observe(ProgressEvent::Note(&note));
-    };
-    let stop_reason = while_awake(on_failure, || runner.run_trials(&mut context, workers as usize, &mut on_tick))?;
+    let stop_reason = runner.keeping_awake(|| runner.run_trials(&mut context, workers as usize, &mut on_tick))?;
     let summary = runner.conclude(&context, stop_reason)?;
     if invocation.json {
         events.print_new();

@@ -10,6 +10,7 @@ mod drafts;
 mod editable;
 mod editor;
 mod estimate;
+mod inputs;
 mod part_runner;
 mod parts;
 mod patch;
@@ -20,7 +21,7 @@ mod vetting;
 
 pub use candidate::{Candidate, Fate};
 pub use estimate::StepEstimate;
+pub use inputs::Improvement;
 pub use parts::CURRENT;
 pub use patch_files::PatchFile;
-pub use setup::Improvement;
 pub use steps::{ImprovementOutcome, ImprovementState};

@@ -9,7 +9,7 @@ use crate::model::{BatchId, Dollars, ProgressEvent, Verdict, counted};
 use crate::review::Reviewer;
 
 /// Why an improvement goes no further.
-pub enum Halt {
+pub enum Unfinished {
     /// It can be resumed. The text says why it has stopped.
     Stopped(String),
     /// A step has too few verdicts to show anything. The text says which.
@@ -17,7 +17,7 @@ pub enum Halt {
     Failed(Error),
 }
 
-impl From<Error> for Halt {
+impl From<Error> for Unfinished {
     fn from(error: Error) -> Self {
         Self::Failed(error)
     }
@@ -51,7 +51,7 @@ impl PartRunner<'_> {
     }
 
     /// Runs what is left of a step, and returns its batch. `make` is called only if the step has not begun.
-    pub fn run(&self, step: ImprovementStep, make: impl FnOnce() -> Result<BatchDraft>) -> Result<Batch, Halt> {
+    pub fn run(&self, step: ImprovementStep, make: impl FnOnce() -> Result<BatchDraft>) -> Result<Batch, Unfinished> {
         let ledger = self.runner.ledger;
         let name = step.name.clone();
         let mut context = match self.find(&name)? {
@@ -81,13 +81,13 @@ impl PartRunner<'_> {
         ledger.record_runner_status(&self.runner.id, self.id, None)?;
         if summary.trials.waiting + summary.trials.running > 0 {
             self.require_leave_to_go_on()?;
-            return Err(Halt::Stopped(summary.reason.unwrap_or_else(|| format!("{id} has trials left"))));
+            return Err(Unfinished::Stopped(summary.reason.unwrap_or_else(|| format!("{id} has trials left"))));
         }
         self.require_verdicts(ledger.batch(&id)?, &name)
     }
 
     /// Has the editor's agent review the attempts that `filter` admits.
-    pub fn review_with_model(&self, batch: &BatchId, filter: ResultFilter) -> Result<(), Halt> {
+    pub fn review_with_model(&self, batch: &BatchId, filter: ResultFilter) -> Result<(), Unfinished> {
         self.require_leave_to_go_on()?;
         let mut blank = self.as_part(self.improvement.blank_editor()?, self.step("review"))?;
         blank.kind = BatchKind::Review;
@@ -99,7 +99,7 @@ impl PartRunner<'_> {
         }
         let reviewer = Reviewer::for_step(self.runner.lab, batch, filter, blank)?;
         let summary = reviewer.run(self.runner, self.choice.clone())?;
-        summary.stop_reason.map_or(Ok(()), |reason| Err(Halt::Stopped(reason)))
+        summary.stop_reason.map_or(Ok(()), |reason| Err(Unfinished::Stopped(reason)))
     }
 
     pub fn note(&self, text: &str) {
@@ -130,7 +130,7 @@ impl PartRunner<'_> {
         Ok(Some(Dollars(left.max(0.0))))
     }
 
-    fn require_leave_to_go_on(&self) -> Result<(), Halt> {
+    fn require_leave_to_go_on(&self) -> Result<(), Unfinished> {
         let policy = &self.improvement.draft.settings.policy;
         let reason = if self.runner.cancel.is_requested() {
             "it was interrupted".into()
@@ -145,11 +145,11 @@ impl PartRunner<'_> {
         } else {
             return Ok(());
         };
-        Err(Halt::Stopped(reason))
+        Err(Unfinished::Stopped(reason))
     }
 
     /// A lab that is broken must not be reported as "nothing helped".
-    fn require_verdicts(&self, batch: Batch, step: &str) -> Result<Batch, Halt> {
+    fn require_verdicts(&self, batch: Batch, step: &str) -> Result<Batch, Unfinished> {
         let counts = self.runner.ledger.count_by_verdict_and_cause(&batch.id)?;
         let ended: u32 = counts.iter().map(|group| group.count).sum();
         let lacking: u32 = counts.iter().filter(|group| group.verdict == Verdict::None).map(|group| group.count).sum();
@@ -157,6 +157,9 @@ impl PartRunner<'_> {
         if is_enough {
             return Ok(batch);
         }
-        Err(Halt::Inconclusive(format!("{lacking} of the {ended} trials of {} ({step}) have no verdict", batch.id)))
+        Err(Unfinished::Inconclusive(format!(
+            "{lacking} of the {ended} trials of {} ({step}) have no verdict",
+            batch.id
+        )))
     }
 }

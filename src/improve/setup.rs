@@ -1,13 +1,11 @@
-//! Reads and checks everything that an improvement needs, from a plan or from its frozen inputs.
+//! Reads and checks everything that an improvement needs from a plan and the lab.
 
-use super::baseline;
 use super::editable::{EditableGuidance, add_originals};
+use super::{Improvement, baseline};
 use crate::batch::BatchDraft;
 use crate::diagnostic::{Error, Result};
-use crate::lab::{
-    BatchPolicy, BatchSettings, ImprovePlan, ImprovementTerms, Lab, Plan, Selection, check_trial_count, guidance,
-};
-use crate::ledger::{Batch, BatchKind, Ledger};
+use crate::lab::{BatchPolicy, BatchSettings, ImprovePlan, ImprovementTerms, Lab, Plan, Selection, check_trial_count};
+use crate::ledger::{BatchKind, Ledger};
 use crate::model::BatchId;
 use crate::review;
 
@@ -18,12 +16,6 @@ const DEFAULT_SCREEN_REPEAT: u32 = 5;
 const DEFAULT_CONFIRMATIONS: u32 = 2;
 const DEFAULT_MAX_REPEAT: u32 = 50;
 const MAX_CANDIDATES: u32 = 20;
-
-pub struct Improvement {
-    /// One variant, the guidance as it is, with every assignment.
-    pub draft: BatchDraft,
-    pub terms: ImprovementTerms,
-}
 
 impl Improvement {
     /// Reads the lab's files as they are at present. Of the plan's variants, the first is the one to improve.
@@ -45,7 +37,7 @@ impl Improvement {
             ))
             .hint("give the plan an `agent`, such as claude-code"));
         }
-        let sources = guidance::sources(lab, &selection)?;
+        let sources = selection.guidance_sources(lab)?;
         if sources.is_empty() {
             return Err(Error::bad_input("the plan has no guidance to improve")
                 .hint("give it `docs`, `hints`, `instructions` or `skills`"));
@@ -83,20 +75,6 @@ impl Improvement {
         Ok(improvement)
     }
 
-    pub fn from_frozen(lab: &Lab, batch: &Batch) -> Result<Self> {
-        let mut draft = BatchDraft::from_frozen(lab, batch)?;
-        let terms = draft.settings.policy.improvement.take();
-        let terms =
-            terms.ok_or_else(|| Error::lab_files(format!("the batch {} does not say what it improves", batch.id)))?;
-        Ok(Self { draft, terms: *terms })
-    }
-
-    /// The batch that stands for the whole improvement.
-    pub fn into_draft(mut self) -> BatchDraft {
-        self.draft.settings.policy.improvement = Some(Box::new(self.terms));
-        self.draft
-    }
-
     /// An unfinished improvement with the same inputs and terms, which need only be carried on.
     pub fn find_unfinished(&self, ledger: &Ledger) -> Result<Option<BatchId>> {
         for id in ledger.unfinished_improvements()? {
@@ -121,16 +99,6 @@ impl Improvement {
             draft.check_keys()?;
         }
         Ok(())
-    }
-
-    /// The variant whose guidance is to be improved.
-    pub fn current(&self) -> &Selection {
-        &self.draft.settings.variants[0]
-    }
-
-    /// The assignments from whose attempts the editor learns.
-    pub fn seen(&self) -> Vec<String> {
-        self.current().assignments.iter().filter(|name| !self.terms.held_out.contains(name)).cloned().collect()
     }
 
     /// Finds what would make a later step impossible, before money is spent on the first.

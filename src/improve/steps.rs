@@ -3,7 +3,7 @@
 use super::candidate::{self, Candidate, Fate};
 use super::drafts::DraftReader;
 use super::editable::EditableGuidance;
-use super::part_runner::{Halt, PartRunner};
+use super::part_runner::{PartRunner, Unfinished};
 use super::{CURRENT, Improvement, editor};
 use crate::batch::{Runner, RuntimeChoice, judge_variants};
 use crate::diagnostic::{Error, ErrorKind, Result};
@@ -73,12 +73,12 @@ impl Improvement {
         let mut steps = Steps { parts, improvement: self, ledger: runner.ledger, outcome };
         let (state, reason) = match steps.run() {
             Ok(()) => return Ok(steps.outcome),
-            Err(Halt::Stopped(reason)) => (ImprovementState::Stopped, reason),
-            Err(Halt::Inconclusive(reason)) => (ImprovementState::Inconclusive, reason),
-            Err(Halt::Failed(error)) if error.kind() == ErrorKind::Interrupted => {
+            Err(Unfinished::Stopped(reason)) => (ImprovementState::Stopped, reason),
+            Err(Unfinished::Inconclusive(reason)) => (ImprovementState::Inconclusive, reason),
+            Err(Unfinished::Failed(error)) if error.kind() == ErrorKind::Interrupted => {
                 (ImprovementState::Stopped, "it was interrupted".into())
             }
-            Err(Halt::Failed(error)) => {
+            Err(Unfinished::Failed(error)) => {
                 return Err(error.note(format!("`labctl resume {id}` carries on with the improvement")));
             }
         };
@@ -93,7 +93,7 @@ impl ImprovementOutcome {
 }
 
 impl Steps<'_> {
-    fn run(&mut self) -> Result<(), Halt> {
+    fn run(&mut self) -> Result<(), Unfinished> {
         let attempts = self.run_and_review_baseline()?;
         if self.outcome.findings.is_empty() && self.parts.find(EDITING)?.is_none() {
             let attempts = counted(attempts.len(), "attempt");
@@ -114,7 +114,7 @@ impl Steps<'_> {
     }
 
     /// Returns the baseline's attempts at the assignments that are not held out.
-    fn run_and_review_baseline(&mut self) -> Result<Vec<AttemptResult>, Halt> {
+    fn run_and_review_baseline(&mut self) -> Result<Vec<AttemptResult>, Unfinished> {
         let Self { parts, improvement, ledger, outcome } = self;
         let baseline = match improvement.terms.baseline.clone() {
             Some(earlier) => {
@@ -145,7 +145,7 @@ impl Steps<'_> {
         Ok(attempts)
     }
 
-    fn draft_candidates(&mut self, baseline: &[AttemptResult]) -> Result<(), Halt> {
+    fn draft_candidates(&mut self, baseline: &[AttemptResult]) -> Result<(), Unfinished> {
         let Self { parts, improvement, ledger, outcome } = self;
         let guidance = &EditableGuidance::of(improvement)?;
         let findings = &outcome.findings;
@@ -160,7 +160,7 @@ impl Steps<'_> {
     }
 
     /// Returns the places of the candidates that are worth confirming, the best first.
-    fn screen(&mut self) -> Result<Vec<usize>, Halt> {
+    fn screen(&mut self) -> Result<Vec<usize>, Unfinished> {
         let Self { parts, improvement, ledger, outcome } = self;
         let untried = outcome.candidates.iter().filter(|candidate| candidate.fate == Fate::Untried);
         let patches = Vec::from_iter(untried.map(|candidate| (candidate.name.as_str(), &candidate.patch)));
@@ -184,7 +184,7 @@ impl Steps<'_> {
     }
 
     /// Tries one candidate on new trials, and then on the held-out assignments.
-    fn confirm(&mut self, index: usize) -> Result<(), Halt> {
+    fn confirm(&mut self, index: usize) -> Result<(), Unfinished> {
         let Self { parts, improvement, ledger, outcome } = self;
         let ImprovementOutcome { seen, held_out, candidates, .. } = outcome;
         let tried = &mut candidates[index];

@@ -9,7 +9,7 @@ use super::search::FoundAssignment;
 use super::{Lab, guidance, harbor};
 use crate::diagnostic::{Error, Result};
 use crate::files::{FileSet, ListingLimits, list_exactly};
-use crate::guidance::{Docs, DocsUrl, Guidance};
+use crate::guidance::{Docs, DocsUrl, Guidance, SKILLS_FOLDER};
 use crate::model::{AttemptId, Prices, Span};
 use crate::stack::{AllowedHosts, KernelSandbox, Stack, mentions_variable};
 use crate::yaml;
@@ -201,6 +201,25 @@ impl Selection {
     /// Where the operator edits an assignment.
     pub fn assignment_folder(&self, lab: &Lab, name: &str) -> PathBuf {
         self.paths.get(name).cloned().unwrap_or_else(|| lab.root().join("assignments").join(name))
+    }
+
+    /// Where the operator keeps this variant's guidance, by the names `docs`, `hints`, `skills/NAME`, and `instructions/1.md`
+    /// and so on.
+    pub fn guidance_sources(&self, lab: &Lab) -> Result<BTreeMap<String, PathBuf>> {
+        let mut sources = BTreeMap::new();
+        if let Some(given) = &self.docs {
+            sources.insert("docs".into(), guidance::docs_folder(lab, given)?);
+        }
+        if let Some(name) = &self.hints {
+            sources.insert("hints".into(), lab.root().join("hints").join(name));
+        }
+        for (name, folder) in guidance::skill_folders_by_name(lab, &self.skills)? {
+            sources.insert(format!("{SKILLS_FOLDER}/{name}"), folder);
+        }
+        for (number, given) in (1..).zip(&self.instructions) {
+            sources.insert(format!("instructions/{number}.md"), guidance::instructions_path(lab, given)?);
+        }
+        Ok(sources)
     }
 
     /// Where the variant's submission is among a batch's inputs.

@@ -1,7 +1,6 @@
 //! Judges two sides' trials by one measure, as a whole and in each assignment.
 
-use super::{Conclusion, Estimate, Measure, PairCounts, TrialOutcome, fixed, sequential};
-use serde::Serialize;
+use super::{Assessment, AssignmentTest, Conclusion, Measure, TrialOutcome, fixed, sequential};
 
 /// How the trials came about, which decides the test that holds for them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -11,36 +10,6 @@ pub enum Design {
     /// Their number may have depended on their results. The 5% of false alarms are shared equally among `shares`
     /// comparisons, of which this is one.
     Sequential { shares: u32 },
-}
-
-/// What one measure says of side B against side A.
-#[derive(Clone, Debug, Serialize)]
-pub struct Assessment {
-    pub conclusion: Conclusion,
-    /// For passes, B's rate less A's. For the other measures, B's value as a multiple of A's, which is infinite where
-    /// only B fails, and not a number where both always do.
-    pub effect: Estimate,
-    pub p_value: f64,
-    /// Only a sequential design has pairs.
-    pub pairs: Option<PairCounts>,
-    /// Empty unless there are several.
-    #[serde(skip)]
-    pub assignments: Vec<AssignmentTest>,
-    /// Whether a sequential design needs no more trials.
-    #[serde(skip)]
-    pub is_clear: bool,
-}
-
-/// The test of one assignment by itself.
-#[derive(Clone, Debug)]
-pub struct AssignmentTest {
-    pub assignment: String,
-    /// Corrected for the number of assignments.
-    pub p_value: f64,
-    /// `better`, `worse` or `too-few`.
-    pub conclusion: Conclusion,
-    /// Whether B has done far worse in it so far, in too few trials to show that. Only a sequential design says so.
-    pub is_in_doubt: bool,
 }
 
 /// A comparison by the measure that was asked for, and by passes too, since no saving makes up for those.

@@ -2,6 +2,7 @@
 //!
 //! A comparison has two sides: A, the baseline, and B. `docs/reports.md` and `docs/experiments.md` name each method.
 
+mod assessment;
 mod conclusion;
 mod correction;
 mod fixed;
@@ -15,9 +16,10 @@ mod sequential;
 mod simulation_tests;
 mod wealth;
 
+pub use assessment::{Assessment, AssignmentTest};
 pub use conclusion::{Conclusion, SizeAdvice};
 pub use correction::holm;
-pub use judgement::{Assessment, AssignmentTest, Design, SidesJudged};
+pub use judgement::{Design, SidesJudged};
 pub use pairs::PairCounts;
 pub use rates::{Bounds, Estimate, Spread, Stratum, Tally, difference};
 pub use score::{Measure, TrialOutcome, TrialProgress};

@@ -36,7 +36,7 @@ fn edits_and_a_moved_tag_do_not_reach_a_running_batch() {
     assert_eq!(column(&results, "verdict"), ["pass"; 2]);
     assert_eq!(
         lab.read(&format!("{}/seen", text(&results[1]["work"]))),
-        "Put the page at http://db:9925/health in a file named `answer`, in /app.\ntip\n"
+        "Put the page at http://db:9925/health in a file named `answer`, in /app.\n\nThere is reading material in `/labctl/hints`.\ntip\n"
     );
     let pins = lab.show(&results[1]["attempt"])["pins"].to_string();
     assert_contains(&pins, &[id.trim(), "checks fetch", "hints docs", "command sha256:"]);

@@ -12,6 +12,7 @@ if grep -qE "^(all|$name)\b" "$LABCTL_HINTS/read.md" && ! grep -q "^no $name" "$
   echo ok >answer
 else
   echo "error: the lock is shut"
+  echo "error: the hinge is rusty"
   echo "error: nothing opens $name"
 fi
 echo "my own way of doing $name takes more than a dozen words to put down in full, as this shows" >notes
@@ -34,7 +35,7 @@ fn write_plan(lab: &Lab, assignments: &[&str], edits: &[&str], keys: Value) {
         json!({"editor-command": editor, "candidates": edits.len(), "screen-repeat": 1, "max-repeat": 12});
     improve.as_object_mut().unwrap().extend(keys.as_object().unwrap().clone());
     let plan = json!({
-        "assignments": assignments, "agent": "locksmith", "prices": "1000,0,0", "hints": "keys", "repeat": 2, "workers": 2,
+        "assignments": assignments, "agent": "locksmith", "prices": [1000, 0, 0], "hints": "keys", "repeat": 2, "workers": 2,
         "warm": 0, "improve": improve,
     });
     lab.write("plans/mend.yaml", &plan.to_string());
@@ -176,12 +177,12 @@ fn an_improvement_has_one_budget_and_carries_on_from_its_frozen_inputs_after_any
     lab.await_row("SELECT 1 FROM trials WHERE state = 'done' AND repeat = 3");
     running.crash();
     assert_eq!(lab.run(&format!("resume {id} --detach")).ok().stdout.trim(), id);
-    wait_for("the improvement to end", || lab.read("notified").lines().count() == 2);
+    wait_for("the improvement to end", || lab.read("notified").lines().count() == 3);
     let result: Value = serde_json::from_str(lab.read("notified").lines().last().unwrap()).unwrap();
     assert_contains(&text(&result["text"]), &["A patch is proven to help", "No assignment was held out"]);
     assert_eq!(result["patches"][0]["changed_since"], json!(["hints/keys/read.md"]));
     assert_contains(&lab.read("result/change.patch"), &["+all\r\n"]);
-    assert_contains(&lab.read("result/pull-request.md"), &[" attempts, for $"]);
+    assert_contains(&lab.read("result/pull-request.md"), &[" attempts, for \\$"]);
     assert_eq!(lab.sql("SELECT kind FROM batches"), ["improve", "run", "edit", "run", "run"]);
     lab.run("resume").exits(0, &["No trials are left"]);
     lab.run("improve mend").exits(2, &["is not empty"]);
@@ -208,12 +209,12 @@ fn an_earlier_batch_is_the_baseline_and_what_no_guidance_can_mend_is_left_out() 
     lab.run("review").ok();
     let id = |words: &str| text(&lab.finding(words)["id"]);
     lab.run(&format!("findings reject {} --reason expected", id("the lock is shut"))).ok();
-    lab.run(&format!("findings edit {} --class platform-limit", id("First criterion to fail: exists"))).ok();
+    lab.run(&format!("findings edit {} --class platform-limit", id("the hinge is rusty"))).ok();
     let result = lab.run("improve mend --json").ok().json();
     let given =
         lab.read(&format!(".labctl/attempts/{}/work/given/findings.json", text(&result["candidates"][0]["attempt"])));
     assert_contains(&given, &["nothing opens one"]);
-    for withheld in ["lock is shut", "criterion", "secluded"] {
+    for withheld in ["lock is shut", "hinge", "secluded"] {
         assert!(!given.contains(withheld), "{given}");
     }
     assert_eq!(lab.sql("SELECT kind FROM batches"), ["run", "improve", "edit"]);

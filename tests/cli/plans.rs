@@ -27,7 +27,7 @@ fn every_flag_of_run_is_also_a_key_of_a_plan() {
     let flags: Vec<&str> = flags.filter(|flag| !["help", "lab"].contains(flag)).collect();
     assert!(flags.len() > 20, "{flags:?}");
     for flag in flags {
-        lab.write("plans/one.yaml", &format!("{flag}: [[]]\n"));
+        lab.write("plans/one.yaml", &format!("{flag}: [[1]]\n"));
         let ran = lab.run("run one --dry-run").exits(2, &[]);
         assert!(!ran.stderr.contains("unknown key"), "{flag}");
     }

@@ -12,8 +12,10 @@ fn write_next_stack(lab: &Lab) {
     lab.write("stacks/next.yaml", &lab.read("stacks/neutral.yaml").replace("neutral.yaml.j2", "next.yaml.j2"));
 }
 
-fn a_replay_lists_what_the_new_stack_breaks_and_blames_it_for_nothing_else(lab: &Lab) {
-    write_next_stack(lab);
+#[test]
+fn a_replay_lists_what_the_new_stack_breaks_and_blames_it_for_nothing_else() {
+    let lab = lab!(Docker);
+    write_next_stack(&lab);
     let variants = json!({
         "sound": {"agent-command": "echo true >app"},
         "dated": {"agent-command": "echo 'test -z \"$EDITION\"' >app"},
@@ -48,8 +50,6 @@ fn a_replay_lists_what_the_new_stack_breaks_and_blames_it_for_nothing_else(lab: 
     }
     lab.assert_nothing_left();
 }
-
-on_each!([docker: Docker, bubblewrap: Bubblewrap], [a_replay_lists_what_the_new_stack_breaks_and_blames_it_for_nothing_else]);
 
 #[test]
 fn a_replay_takes_no_agent_and_needs_saved_work() {

@@ -6,14 +6,14 @@ mod skills;
 mod withheld;
 
 pub use skills::checked_skill_text;
+pub(super) use skills::skill_folders_by_name;
 pub(super) use withheld::WithheldFolders;
 
-use super::{Lab, Selection};
+use super::Lab;
 use crate::diagnostic::{Error, Result};
 use crate::files::{FileSet, FileSource};
 use crate::guidance::{INSTRUCTIONS_FILE, MCP_FOLDER, SKILLS_FOLDER, site};
 use serde_json::Value;
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 /// A variant's folder of guidance, from the instructions, skills and MCP servers as the operator has named them.
@@ -60,27 +60,8 @@ pub(super) fn hints_files(lab: &Lab, name: &str) -> Result<FileSet> {
     lab.files(&format!("hints/{name}"))
 }
 
-/// Where the operator keeps a variant's guidance, by the names `docs`, `hints`, `skills/NAME`, and `instructions/1.md`
-/// and so on.
-pub fn sources(lab: &Lab, selection: &Selection) -> Result<BTreeMap<String, PathBuf>> {
-    let mut sources = BTreeMap::new();
-    if let Some(given) = &selection.docs {
-        sources.insert("docs".into(), docs_folder(lab, given)?);
-    }
-    if let Some(name) = &selection.hints {
-        sources.insert("hints".into(), lab.root().join("hints").join(name));
-    }
-    for (name, folder) in skills::folders(lab, &selection.skills)? {
-        sources.insert(format!("{SKILLS_FOLDER}/{name}"), folder);
-    }
-    for (number, given) in (1..).zip(&selection.instructions) {
-        sources.insert(format!("instructions/{number}.md"), instructions_path(lab, given)?);
-    }
-    Ok(sources)
-}
-
 /// The lab's `instructions/GIVEN.md`, or else the file at the path `given`.
-fn instructions_path(lab: &Lab, given: &str) -> Result<PathBuf> {
+pub(super) fn instructions_path(lab: &Lab, given: &str) -> Result<PathBuf> {
     paths::find(lab, "instructions", given, &[".md", ""]).filter(|path| path.is_file()).ok_or_else(|| {
         Error::bad_input(format!("there is no file of instructions `{given}`"))
             .hint("give the path of a Markdown file, or the NAME of the lab's instructions/NAME.md")

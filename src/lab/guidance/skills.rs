@@ -26,7 +26,7 @@ pub fn gather(lab: &Lab, given: &[String]) -> Result<FileSet> {
 }
 
 /// The folder of each of those skills, by its name.
-pub fn folders(lab: &Lab, given: &[String]) -> Result<Vec<(String, PathBuf)>> {
+pub fn skill_folders_by_name(lab: &Lab, given: &[String]) -> Result<Vec<(String, PathBuf)>> {
     let mut named = Vec::new();
     for entry in given {
         for folder in skill_folders(lab, entry)? {

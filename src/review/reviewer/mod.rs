@@ -109,7 +109,9 @@ impl Reviewer {
         // What has been paid for is recorded even after an error.
         review.record_findings(&guidance)?;
         reading?;
-        review.merge_findings()?;
+        if review.summary.kept > 0 {
+            review.merge_findings()?;
+        }
         review.summary.cost = review.spent(None)?.map(Dollars);
         Ok(review.summary)
     }
