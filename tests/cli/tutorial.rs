@@ -17,11 +17,24 @@ const WILDCARD: &str = "…";
 /// For each id that begins a shown line, the id that began that line in this run.
 type RealIds = BTreeMap<String, String>;
 
+/// The last part makes as many attempts as all the others, and `improve.rs` runs its example too.
+const LAST_HEADING: &str = "## 6. ";
+
 #[test]
 fn every_command_prints_what_the_tutorial_shows() {
+    follow(TUTORIAL.split_once(LAST_HEADING).unwrap().0);
+}
+
+#[test]
+#[ignore = "run by scripts/matrix"]
+fn the_whole_tutorial_ends_with_a_patch() {
+    follow(TUTORIAL);
+}
+
+fn follow(tutorial: &str) {
     let Some(lab) = Lab::empty(Target::Docker) else { return };
     let mut real_ids = RealIds::new();
-    let parts: Vec<&str> = TUTORIAL.split("```").collect();
+    let parts: Vec<&str> = tutorial.split("```").collect();
     for pair in parts.chunks_exact(2) {
         let (language, block) = pair[1].split_once('\n').unwrap();
         match language {
