@@ -3,7 +3,7 @@
 use super::BatchDraft;
 use crate::diagnostic::Result;
 use crate::ledger::{Ledger, Likeness, PastTrials, Trial};
-use crate::statistics::{Design, pairs_to_decide};
+use crate::statistics::{Design, MIN_CONFIRMING_PAIRS, pairs_to_decide};
 use serde::Serialize;
 use std::collections::HashMap;
 
@@ -110,8 +110,13 @@ impl<'a> Forecast<'a> {
 
     fn repeats_to_decide(&self, share_won: f64, share_lost: f64) -> Option<u32> {
         let settings = &self.draft.settings;
-        let Design::Sequential { shares } = settings.design() else { return None };
         let assignments = settings.variants[0].assignments.len() as u32;
-        Some(pairs_to_decide(share_won, share_lost, shares, settings.repeat * assignments)?.div_ceil(assignments))
+        let (shares, fewest) = match settings.design() {
+            Design::Fixed => return None,
+            Design::Confirming { shares } if assignments > 1 => (shares, MIN_CONFIRMING_PAIRS),
+            Design::Sequential { shares } | Design::Confirming { shares } => (shares, 1),
+        };
+        let pairs = pairs_to_decide(share_won, share_lost, shares, settings.repeat * assignments)?;
+        Some(pairs.div_ceil(assignments).max(fewest)).filter(|repeats| *repeats <= settings.repeat)
     }
 }

@@ -275,7 +275,9 @@ impl<'a> Scheduler<'a> {
     fn obey_cancel_command(&mut self) -> Result<()> {
         let Some(mode) = self.context.ledger.requested_stop(&self.context.batch)? else { return Ok(()) };
         if mode == CancelMode::Now {
-            self.context.stop.request(Interruption::Cancelled);
+            // An improvement cannot go on without the attempts of its steps, so `resume` must run them again.
+            let is_step = self.context.policy.improvement_step.is_some();
+            self.context.stop.request(if is_step { Interruption::Stopped } else { Interruption::Cancelled });
         }
         self.stop_starting(StopReason::Cancelled);
         Ok(())

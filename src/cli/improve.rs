@@ -141,7 +141,7 @@ pub fn run(mut invocation: Invocation, args: Args) -> Result<ExitStatus> {
     let estimates = improvement.estimate(&ledger)?;
     if let Some(step) = estimates.iter().find(|step| step.least.is_none()) {
         return Err(Error::bad_input(format!("`max-repeat` is too low for the {} to show anything", step.step))
-            .hint("even a change that wins every pair needs 9 pairs, and more after earlier confirmations"));
+            .hint("even a change that wins every pair needs 9 pairs, 8 of each assignment, and more after earlier confirmations"));
     }
     if plan.dry_run {
         improve_output::print_estimates(&invocation, &improvement, &estimates);

@@ -7,6 +7,8 @@ use serde::Serialize;
 
 /// Held-out assignments that pass this often without a patch leave it too little to gain.
 const CEILING: f64 = 0.9;
+/// A patch may be behind there by less than this, as it often will be by chance.
+const TOLERATED_GAP: f64 = 0.1;
 
 #[derive(Debug, Serialize)]
 pub struct Candidate {
@@ -19,6 +21,8 @@ pub struct Candidate {
     /// The findings that it answers, by the editor's word.
     pub answers: Vec<FindingId>,
     pub files: Vec<String>,
+    /// New files of the editor's that no patch may add, and that this one therefore lacks.
+    pub ignored: Vec<String>,
     pub fate: Fate,
     /// Why, in words that can follow its name and a colon.
     pub reason: String,
@@ -36,6 +40,7 @@ pub struct Candidate {
 pub enum Fate {
     /// Nothing speaks against it so far, and it has not been confirmed.
     Untried,
+    /// Its editor failed, and changed nothing.
     NoDraft,
     NoChange,
     Duplicate,
@@ -60,6 +65,7 @@ impl Candidate {
             summary: String::new(),
             answers: Vec::new(),
             files: Vec::new(),
+            ignored: Vec::new(),
             fate: Fate::Untried,
             reason: "it was not tried on new trials".into(),
             screening: None,
@@ -100,7 +106,8 @@ pub fn after_confirmation(judged: &SidesJudged, assignments: &[String]) -> Optio
 
 /// `current_rate` is how often the held-out assignments passed without the patch.
 pub fn after_held_out(judged: &SidesJudged, assignments: &[String], current_rate: f64) -> Option<Rejection> {
-    let had_nothing_to_gain = judged.measure.is_pass() && current_rate >= CEILING && lead(judged) >= 0.0;
+    let had_nothing_to_gain =
+        judged.measure.is_pass() && current_rate >= CEILING && lead(judged) > 1e-9 - TOLERATED_GAP;
     let reason = if lead(judged) > 0.0 {
         "it helps the assignments that its editor saw, and is not shown to help the held-out ones"
     } else {
@@ -117,7 +124,9 @@ fn harm(judged: &SidesJudged, assignments: &[String]) -> Option<Rejection> {
         (broken, ..) if !broken.is_empty() => format!("it breaks {}", list(&broken)),
         (_, _, Conclusion::Worse) if assignments.len() == 1 => format!("it breaks {}", list(assignments)),
         (_, _, Conclusion::Worse) => "it does worse than the current guidance".into(),
-        (_, in_doubt, _) if !in_doubt.is_empty() => format!("it may break {}, where it did far worse", list(&in_doubt)),
+        (_, in_doubt, _) if !in_doubt.is_empty() && !judged.by_measure.is_clear => {
+            format!("it may break {}", list(&in_doubt))
+        }
         _ => return None,
     };
     Some((Fate::Breaks, reason))
@@ -145,7 +154,7 @@ mod tests {
                 cost: None,
             }))
         };
-        (SidesJudged::of(&side(0), &side(1), Measure::Pass, Design::Sequential { shares: 2 }), names)
+        (SidesJudged::of(&side(0), &side(1), Measure::Pass, Design::Confirming { shares: 2 }), names)
     }
 
     const GAINS: [bool; 2] = [false, true];

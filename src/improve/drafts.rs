@@ -9,7 +9,7 @@ use crate::diagnostic::Result;
 use crate::files::FileSet;
 use crate::lab::Assignment;
 use crate::ledger::{AttemptResult, Ledger};
-use crate::model::{BatchId, Verdict};
+use crate::model::{BatchId, Cause, Verdict};
 use crate::review::Finding;
 
 /// The most files of one attempt's work that a patch is compared with.
@@ -32,7 +32,7 @@ impl DraftReader<'_> {
         for result in ledger.results_of_batch(batch)?.into_iter().filter(|result| result.is_final) {
             let mut candidate = Candidate::new(result.assignment.clone().unwrap_or_default(), result.attempt.clone());
             if result.verdict == Verdict::None {
-                candidate.end(Fate::NoDraft, format!("its editor ended as `{}`", result.cause));
+                candidate.end(Fate::NoDraft, format!("its editor, {}, ended as `{}`", result.attempt, result.cause));
             } else {
                 ledger.verify_work(&result.attempt)?;
                 self.read_draft(&mut candidate, &result.require_saved_work()?, &guidance_words)?;
@@ -53,13 +53,21 @@ impl DraftReader<'_> {
         candidate.summary = answer.summary;
         let is_answered = |finding: &&Finding| answer.findings.iter().any(|id| id == finding.id.as_ref());
         candidate.answers = self.findings.iter().filter(is_answered).map(|finding| finding.id.clone()).collect();
-        let refusal = match editor::read_patch(work, self.guidance) {
+        let refusal = match editor::read_patch(work, self.guidance, &mut candidate.ignored) {
             Ok(patch) if patch.files.is_empty() => {
-                let ending = result
-                    .agent_status
-                    .filter(|status| *status != 0)
-                    .map(|status| format!(", and exited with status {status}"));
-                candidate.end(Fate::NoChange, format!("its editor changed nothing{}", ending.unwrap_or_default()));
+                match result.cause {
+                    Cause::Completed if candidate.ignored.is_empty() => {
+                        candidate.end(Fate::NoChange, "its editor changed nothing".into())
+                    }
+                    Cause::Completed => {
+                        let reason =
+                            format!("its editor only added what no patch may: {}", candidate.ignored.join(", "));
+                        candidate.end(Fate::NoChange, reason);
+                    }
+                    cause => {
+                        candidate.end(Fate::NoDraft, format!("its editor, {}, ended as `{cause}`", result.attempt))
+                    }
+                }
                 None
             }
             Ok(patch) => {
@@ -83,7 +91,11 @@ impl DraftReader<'_> {
         let added = AddedText::of(patch, guidance_words);
         let read = |name: &String| Assignment::read(&self.improvement.draft.files, name);
         let assignments = self.improvement.current().assignments.iter().map(read).collect::<Result<Vec<_>>>()?;
-        Ok(copied_from_assignment(&added, &assignments).or_else(|| self.copied_from_work(&added, &assignments)))
+        // Work may hold a log with the very error that the editor was told of.
+        let known = self.findings.iter().fold(guidance_words.clone(), |known, finding| known.and(&finding.text));
+        let beyond_findings = AddedText::of(patch, &known);
+        Ok(copied_from_assignment(&added, &assignments)
+            .or_else(|| self.copied_from_work(&beyond_findings, &assignments)))
     }
 
     fn copied_from_work(&self, added: &AddedText, assignments: &[Assignment]) -> Option<String> {

@@ -80,7 +80,7 @@ impl EditableGuidance {
         let is_page = is_served(name) && (without_ending(name) != name || name.ends_with(".txt"));
         let is_below = |outer: &str, inner: &str| inner.strip_prefix(outer).is_some_and(|rest| rest.starts_with('/'));
         (is_page || name == "docs/_redirects")
-            && name.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c))
+            && name.chars().all(|c| c.is_alphanumeric() || "/._- ".contains(c))
             && self.folders.iter().any(|folder| name.starts_with(folder))
             && !self.names.iter().any(|old| old == name || is_below(old, name) || is_below(name, old))
     }

@@ -23,6 +23,7 @@ const GUIDANCE_FOLDER: &str = "guidance";
 const ANSWER_FILE: &str = "answer.json";
 
 const MAX_FINDINGS: usize = 20;
+const MAX_IGNORED: usize = 5;
 const MAX_QUOTES: usize = 3;
 const MAX_SUMMARY_CHARS: usize = 200;
 
@@ -109,14 +110,18 @@ fn describe(finding: &Finding) -> serde_json::Value {
 }
 
 /// The change in an editor's saved work, or why it cannot be used. A file that is missing, or is a link, counts as
-/// unchanged. So does a new one of a kind that no patch adds, such as a backup.
-pub fn read_patch(work: &Path, guidance: &EditableGuidance) -> Result<Patch, String> {
+/// unchanged. A new one of a kind that no patch adds, such as a backup, is added to `ignored`.
+pub fn read_patch(work: &Path, guidance: &EditableGuidance, ignored: &mut Vec<String>) -> Result<Patch, String> {
     let root = work.join(GUIDANCE_FOLDER);
     let mut patch = Patch::default();
     for entry in walkdir::WalkDir::new(&root).follow_root_links(false).into_iter().flatten() {
         let Some(name) = entry.path().strip_prefix(&root).ok().and_then(Path::to_str) else { continue };
         let old = guidance.texts.get(name);
-        if !entry.file_type().is_file() || (old.is_none() && !guidance.may_add(name)) {
+        if !entry.file_type().is_file() {
+            continue;
+        }
+        if old.is_none() && !guidance.may_add(name) {
+            ignored.extend((ignored.len() < MAX_IGNORED).then(|| name.to_owned()));
             continue;
         }
         let edited =

@@ -5,7 +5,7 @@ use crate::batch::{BatchDraft, Runner, RuntimeChoice};
 use crate::diagnostic::{Error, Result};
 use crate::lab::ImprovementStep;
 use crate::ledger::{Batch, BatchKind, ResultFilter};
-use crate::model::{BatchId, Dollars, ProgressEvent, Verdict, counted};
+use crate::model::{BatchId, Dollars, ProgressEvent, counted};
 use crate::review::Reviewer;
 
 /// Why an improvement goes no further.
@@ -150,16 +150,22 @@ impl PartRunner<'_> {
 
     /// A lab that is broken must not be reported as "nothing helped".
     fn require_verdicts(&self, batch: Batch, step: &str) -> Result<Batch, Unfinished> {
-        let counts = self.runner.ledger.count_by_verdict_and_cause(&batch.id)?;
-        let ended: u32 = counts.iter().map(|group| group.count).sum();
-        let lacking: u32 = counts.iter().filter(|group| group.verdict == Verdict::None).map(|group| group.count).sum();
-        let is_enough = if batch.kind == BatchKind::Edit { lacking < ended } else { 2 * lacking < ended };
-        if is_enough {
+        if batch.kind == BatchKind::Edit {
             return Ok(batch);
         }
-        Err(Unfinished::Inconclusive(format!(
-            "{lacking} of the {ended} trials of {} ({step}) have no verdict",
-            batch.id
-        )))
+        let counts = self.runner.ledger.verdict_counts(&batch.id)?;
+        let graded = |name: Option<&String>| -> u32 {
+            let own = counts.iter().filter(|count| name.is_none_or(|name| *name == count.assignment));
+            own.map(|count| count.pass + count.fail).sum()
+        };
+        let lacking: u32 = counts.iter().map(|count| count.none).sum();
+        let problem = match counts.iter().find(|count| graded(Some(&count.assignment)) == 0) {
+            Some(count) => format!("no trial of `{}` has a verdict", count.assignment),
+            None if lacking >= graded(None) => {
+                format!("{lacking} of {} trials have no verdict", lacking + graded(None))
+            }
+            None => return Ok(batch),
+        };
+        Err(Unfinished::Inconclusive(format!("{problem} in {}, the {step}", batch.id)))
     }
 }

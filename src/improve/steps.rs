@@ -156,6 +156,9 @@ impl Steps<'_> {
         {
             parts.note(&format!("{name}: {reason}"));
         }
+        if outcome.candidates.iter().all(|candidate| candidate.fate == Fate::NoDraft) {
+            return Err(Unfinished::Inconclusive(format!("every editor in {} failed", batch.id)));
+        }
         Ok(())
     }
 

@@ -32,6 +32,7 @@ pub struct AddedText<'a> {
 }
 
 /// A text reduced to its words, in which a phrase can be looked for.
+#[derive(Clone)]
 pub struct WordText(String);
 
 fn words(text: &str) -> Vec<String> {
@@ -41,6 +42,10 @@ fn words(text: &str) -> Vec<String> {
 impl WordText {
     pub fn of(text: &str) -> Self {
         Self(format!(" {} ", words(text).join(" ")))
+    }
+
+    pub fn and(self, more: &str) -> Self {
+        Self(self.0 + &Self::of(more).0)
     }
 
     fn has(&self, phrase: &[String]) -> bool {

@@ -141,7 +141,10 @@ impl BatchSettings {
             return Design::Fixed;
         }
         let comparisons = (self.variants.len() as u32).saturating_sub(1).max(1);
-        Design::Sequential { shares: comparisons * improvement_step.as_ref().map_or(1, |step| step.shares) }
+        match improvement_step {
+            Some(step) => Design::Confirming { shares: comparisons * step.shares },
+            None => Design::Sequential { shares: comparisons },
+        }
     }
 
     pub fn set_workers(&mut self, workers: u32) -> Result<()> {

@@ -124,7 +124,9 @@ impl Comparison {
         warnings.extend(overrides_warning(&a, &results_a));
         warnings.extend(overrides_warning(&b, &results_b));
         for name in one_sided {
-            warnings.push(format!("`{name}` is left out, since only one side has verdicts for it"));
+            let who =
+                if results_a.tally(name).graded + results_b.tally(name).graded > 0 { "only one" } else { "neither" };
+            warnings.push(format!("`{name}` is left out, since {who} side has verdicts for it"));
         }
         let sample_pairs: Vec<[Sample; 2]> =
             assignments.iter().map(|name| [results_a.sample(name), results_b.sample(name)]).collect();

@@ -31,6 +31,13 @@ impl Headline<'_> {
         if !dearer.is_empty() {
             sentences.push(format!("`{b}` {} than `{a}` in {}.", verb(*measure, Conclusion::Worse), list(&dearer)));
         }
+        let in_doubt = self.judged.in_doubt();
+        if !in_doubt.is_empty() && self.judged.conclusion() != Conclusion::Worse {
+            sentences.push(format!(
+                "`{b}` may break {}, where it is far behind in too few trials to tell.",
+                list(&in_doubt)
+            ));
+        }
         let overall = if by_passes.conclusion == Conclusion::Worse {
             self.overall(by_passes, Measure::Pass)
         } else {
@@ -102,7 +109,7 @@ fn verb(measure: Measure, conclusion: Conclusion) -> &'static str {
 }
 
 /// Such as "`a`, `b` and 3 more".
-pub fn list(names: &[impl AsRef<str>]) -> String {
+fn list(names: &[impl AsRef<str>]) -> String {
     let shown = Vec::from_iter(names.iter().take(MAX_NAMED).map(|name| format!("`{}`", name.as_ref()))).join(", ");
     if names.len() > MAX_NAMED { format!("{shown} and {} more", names.len() - MAX_NAMED) } else { shown }
 }

@@ -89,10 +89,11 @@ fn headline(outcome: &ImprovementOutcome, confirmation: Option<&Comparison>, cav
     match outcome.state {
         ImprovementState::Proven => {
             let effect = confirmation.map_or("", |comparison| &comparison.text);
-            format!(
-                "A patch is proven to help. {effect} {}",
-                caveat.unwrap_or("It helps the held-out assignments too.")
-            )
+            let has_passed_less = confirmation.is_some_and(|comparison| comparison.difference.value < 0.0);
+            let passes =
+                if has_passed_less { " It has also passed less often, though that may be chance." } else { "" };
+            let elsewhere = caveat.unwrap_or("It helps the held-out assignments too.");
+            format!("A patch is proven to help. {effect}{passes} {elsewhere}")
         }
         ImprovementState::NothingHelped if outcome.candidates.is_empty() => format!("Nothing helped: {reason}."),
         ImprovementState::NothingHelped => {

@@ -1,6 +1,6 @@
 //! Judges the two sides of a comparison by the test that suits how their batches were run.
 
-use super::headline::{figures, list};
+use super::headline::figures;
 use super::side::ComparisonSide;
 use crate::diagnostic::{Error, Result};
 use crate::lab::BatchSettings;
@@ -48,10 +48,6 @@ impl JudgedComparison {
             warnings.extend(settings.policy.uncovered_look_warning(&side.batch));
         }
         warnings.dedup();
-        let in_doubt = judged.in_doubt();
-        if !in_doubt.is_empty() {
-            warnings.push(format!("`{}` has done far worse in {}, in too few trials to tell", b.name, list(&in_doubt)));
-        }
         if !measure.is_pass() && judged.conclusion() == Conclusion::Better && judged.by_passes.effect.value < 0.0 {
             warnings.push(format!("`{}` has also passed less often, though that may be chance", b.name));
         }

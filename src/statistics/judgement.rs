@@ -1,5 +1,6 @@
 //! Judges two sides' trials by one measure, as a whole and in each assignment.
 
+use super::sequential::Caution;
 use super::{Assessment, AssignmentTest, Conclusion, Measure, TrialOutcome, fixed, sequential};
 
 /// How the trials came about, which decides the test that holds for them.
@@ -10,6 +11,9 @@ pub enum Design {
     /// Their number may have depended on their results. The 5% of false alarms are shared equally among `shares`
     /// comparisons, of which this is one.
     Sequential { shares: u32 },
+    /// The same for a patch that is to be adopted if it is better. That is not clear until each assignment has had enough
+    /// pairs to show a loss.
+    Confirming { shares: u32 },
 }
 
 /// A comparison by the measure that was asked for, and by passes too, since no saving makes up for those.
@@ -25,7 +29,8 @@ impl Assessment {
     pub fn of(a: &[TrialOutcome], b: &[TrialOutcome], measure: Measure, design: Design) -> Self {
         match design {
             Design::Fixed => fixed::assess(a, b, measure),
-            Design::Sequential { shares } => sequential::assess(a, b, measure, shares),
+            Design::Sequential { shares } => sequential::assess(a, b, measure, shares, Caution::Usual),
+            Design::Confirming { shares } => sequential::assess(a, b, measure, shares, Caution::High),
         }
     }
 

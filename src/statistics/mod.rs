@@ -23,4 +23,4 @@ pub use judgement::{Design, SidesJudged};
 pub use pairs::PairCounts;
 pub use rates::{Bounds, Estimate, Spread, Stratum, Tally, difference};
 pub use score::{Measure, TrialOutcome, TrialProgress};
-pub use sequential::pairs_to_decide;
+pub use sequential::{MIN_CONFIRMING_PAIRS, pairs_to_decide};

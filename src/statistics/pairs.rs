@@ -24,6 +24,14 @@ pub struct PairCounts {
     pub left_out: u32,
 }
 
+impl TrialPair<'_> {
+    /// The pair as it stands if all passes are equal.
+    pub fn by_passes(&self) -> Self {
+        let scores = self.scores.map(|scores| scores.map(|score| if score.is_finite() { 1.0 } else { score }));
+        Self { scores, ..*self }
+    }
+}
+
 impl PairCounts {
     pub fn add(&mut self, pair: &TrialPair) {
         match pair.scores {

@@ -9,8 +9,18 @@ use super::wealth::{self, e_value};
 use super::{Assessment, AssignmentTest, Conclusion, Estimate, Measure, PairCounts, TrialOutcome};
 use std::collections::BTreeMap;
 
+/// With high caution, each of several assignments needs so many pairs before a gain is clear.
+pub const MIN_CONFIRMING_PAIRS: u32 = 8;
+
+/// How readily a possible loss in one assignment keeps a gain from being clear.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Caution {
+    Usual,
+    High,
+}
+
 /// The 5% of false alarms are shared among `shares` comparisons.
-pub fn assess(a: &[TrialOutcome], b: &[TrialOutcome], measure: Measure, shares: u32) -> Assessment {
+pub fn assess(a: &[TrialOutcome], b: &[TrialOutcome], measure: Measure, shares: u32, caution: Caution) -> Assessment {
     let repeats = whole_repeats(a, b, measure);
     let threshold = f64::from(shares) / SIGNIFICANCE_LEVEL;
     let mut whole = RunningTest::default();
@@ -30,6 +40,7 @@ pub fn assess(a: &[TrialOutcome], b: &[TrialOutcome], measure: Measure, shares: 
             sizes.add(pair);
             if let Some(test) = by_assignment.get_mut(pair.assignment) {
                 test.counts.add(pair);
+                test.passes.add(&pair.by_passes());
             }
         }
         whole.look(threshold);
@@ -41,8 +52,16 @@ pub fn assess(a: &[TrialOutcome], b: &[TrialOutcome], measure: Measure, shares: 
             effect_when_decided = Some(sizes.effect(whole.counts, measure, threshold));
         }
         // A gain elsewhere must not end the trials that would show a loss in one assignment.
-        is_clear |= whole.decision == Some(Conclusion::Worse)
-            || (whole.decision.is_some() && !by_assignment.values().any(RunningTest::is_in_doubt));
+        is_clear |= match whole.decision {
+            None => false,
+            Some(Conclusion::Worse) => true,
+            Some(Conclusion::Better) if caution == Caution::High => {
+                let is_settled =
+                    |test: &RunningTest| test.passes.total() >= MIN_CONFIRMING_PAIRS && !test.is_in_doubt(caution);
+                by_assignment.values().all(is_settled)
+            }
+            Some(_) => !by_assignment.values().any(|test| test.is_in_doubt(caution)),
+        };
     }
 
     let latest = sizes.effect(whole.counts, measure, threshold);
@@ -50,7 +69,7 @@ pub fn assess(a: &[TrialOutcome], b: &[TrialOutcome], measure: Measure, shares: 
         assignment: name.into(),
         p_value: test.p_value(f64::from(shares) * assignment_count),
         conclusion: test.decision.unwrap_or(Conclusion::TooFew),
-        is_in_doubt: test.is_in_doubt(),
+        is_in_doubt: test.is_in_doubt(caution),
     });
     Assessment {
         conclusion: whole.decision.unwrap_or(Conclusion::TooFew),
@@ -83,6 +102,8 @@ fn narrowed(latest: Estimate, earlier: Estimate) -> Estimate {
 #[derive(Default)]
 struct RunningTest {
     counts: PairCounts,
+    /// The same pairs by their verdicts alone. Only the test of one assignment keeps these.
+    passes: PairCounts,
     highest_e_value: f64,
     decision: Option<Conclusion>,
 }
@@ -100,10 +121,14 @@ impl RunningTest {
         (shares / self.highest_e_value).min(1.0)
     }
 
-    /// Whether it is undecided, and B is behind by half of its pairs or more.
-    fn is_in_doubt(&self) -> bool {
-        let behind = self.counts.lost.saturating_sub(self.counts.won);
-        self.decision.is_none() && behind > 0 && 2 * behind >= self.counts.total()
+    /// Whether it is undecided, and B is behind by half of its pairs or more. With high caution, a quarter is enough in
+    /// passes, and so is having no pair.
+    fn is_in_doubt(&self, caution: Caution) -> bool {
+        let is_behind = |counts: PairCounts, parts: u32| {
+            counts.lost > counts.won && parts * (counts.lost - counts.won) >= counts.total()
+        };
+        let may_pass_less = caution == Caution::High && (is_behind(self.passes, 4) || self.passes.total() == 0);
+        self.decision.is_none() && (is_behind(self.counts, 2) || may_pass_less)
     }
 }
 
@@ -165,6 +190,10 @@ pub(super) mod tests {
     /// Each text is an assignment, and each letter a repeat: B has `w`on, `l`ost or `t`ied it, or B's trial has `n`o
     /// verdict or is still `r`unning.
     fn assessed(assignments: &[&str], shares: u32) -> Assessment {
+        assessed_with(assignments, shares, Caution::Usual)
+    }
+
+    fn assessed_with(assignments: &[&str], shares: u32, caution: Caution) -> Assessment {
         use TrialProgress::{Failed, NoVerdict, NotEnded, Passed};
         let mut sides = [Vec::new(), Vec::new()];
         for (assignment, letters) in assignments.iter().enumerate() {
@@ -181,7 +210,7 @@ pub(super) mod tests {
                 }
             }
         }
-        assess(&sides[0], &sides[1], Measure::Pass, shares)
+        assess(&sides[0], &sides[1], Measure::Pass, shares, caution)
     }
 
     #[test]
@@ -222,6 +251,18 @@ pub(super) mod tests {
     }
 
     #[test]
+    fn a_patch_is_not_clear_until_each_assignment_could_have_shown_a_loss() {
+        let is_clear = |last: &str| {
+            let wins = "w".repeat(last.len());
+            assessed_with(&[vec![wins.as_str(); 6], vec![last]].concat(), 2, Caution::High).is_clear
+        };
+        assert_eq!(
+            ["ttttttt", "tttttttt", "ttlttttt", "ttltlttt", "nnnnnnnn"].map(is_clear),
+            [false, true, true, false, false]
+        );
+    }
+
+    #[test]
     fn by_time_a_quick_failure_loses_and_close_times_are_alike() {
         let side = |progress, seconds: [f64; 2]| {
             Vec::from_iter((0..8).map(|repeat| trial(0, repeat, progress, seconds[repeat % 2])))
@@ -233,7 +274,7 @@ pub(super) mod tests {
             (side(TrialProgress::Passed, [9.8, 10.2]), Conclusion::Alike),
             (side(TrialProgress::Passed, [5.0, 20.0]), Conclusion::TooFew),
         ] {
-            assert_eq!(assess(&a, &b, Measure::Time, 1).conclusion, expected);
+            assert_eq!(assess(&a, &b, Measure::Time, 1, Caution::Usual).conclusion, expected);
         }
     }
 }

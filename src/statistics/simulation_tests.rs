@@ -108,7 +108,9 @@ fn false_alarms_and_missed_intervals_stay_within_five_percent() {
         let [alarms, alike, missed, saved] =
             [found.alarms, found.alike, found.missed, found.saved].map(|share| share * 100.0);
         println!(
-            "| {a} | {b} | {variants} | {assignments} × {repeats} | {measure} | {alarms:.1}% | {alike:.1}% | {missed:.1}% | {saved:.0}% |"
+            "| {:.0}% | {:.0}% | {variants} | {assignments} × {repeats} | {measure} | {alarms:.1}% | {alike:.1}% | {missed:.1}% | {saved:.0}% |",
+            a * 100.0,
+            b * 100.0
         );
         assert!(found.missed <= 0.05 && if a == b { found.alarms <= 0.05 } else { found.alike <= 0.05 }, "{found:?}");
     }

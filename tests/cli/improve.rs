@@ -1,6 +1,6 @@
 //! Tests `labctl improve`, on the example that ships and with scripted editors that go wrong in each way.
 
-use crate::support::{Lab, Target, assert_contains, column, files_below, files_containing, text, wait_for};
+use crate::support::{HANG, Lab, Target, assert_contains, column, files_below, files_containing, text, wait_for};
 use serde_json::{Value, json};
 use std::path::Path;
 use std::process::Command;
@@ -11,7 +11,7 @@ name=$(head -n 1 "$LABCTL_SUPPLIES/prompt.md")
 if grep -qE "^(all|$name)\b" "$LABCTL_HINTS/read.md" && ! grep -q "^no $name" "$LABCTL_HINTS/read.md"; then
   echo ok >answer
 else
-  echo "error: the lock is shut"
+  echo "error: the lock is shut" | tee log
   echo "error: the hinge is rusty"
   echo "error: nothing opens $name"
 fi
@@ -89,9 +89,9 @@ fn a_patch_that_does_nothing_gives_answers_away_or_helps_only_what_it_saw_is_not
     let lab = lab!(Process);
     let solution = "the one true answer to this assignment has more than a dozen words in it, to be recognised";
     let edits = [
-        "echo Be careful >>read.md",
+        "echo 'Mind error: the lock is shut' >>read.md",
         "true",
-        "echo Be careful >>read.md",
+        "echo 'Mind error: the lock is shut' >>read.md",
         &format!("printf 'all\\n{solution}\\n' >>read.md"),
         "printf 'all\\nMy own way of doing one takes more than a dozen words to put down in full' >>read.md",
         "printf 'all\\nUse 4711\\n' >>read.md",
@@ -222,6 +222,21 @@ fn an_earlier_batch_is_the_baseline_and_what_no_guidance_can_mend_is_left_out() 
     lab.append("hints/keys/read.md", "all\n");
     lab.run("improve mend --baseline night").exits(2, &["cannot be the baseline"]);
     assert_contains(&lab.run("improve mend").ok().stdout, &["Nothing helped", "has no finding"]);
+}
+
+#[test]
+fn a_cancelled_editor_runs_again_and_editors_that_all_fail_show_nothing() {
+    let lab = lab!(Process);
+    let edit = format!("if mkdir '{}/gate'; then {HANG}; fi; exit 1", lab.outer.display());
+    write_plan(&lab, &["one"], &[&edit], json!({}));
+    let running = lab.spawn("improve mend --json", &[]);
+    wait_for("the editor to begin", || lab.outer.join("gate").exists());
+    lab.run("improve mend").exits(2, &["is running already"]);
+    lab.run("cancel").ok();
+    assert_eq!(running.finish().exits(1, &[]).json()["state"], "stopped");
+    let result = lab.run("resume --json").exits(1, &[]).json();
+    assert_eq!([&result["state"], &result["candidates"][0]["fate"]], ["inconclusive", "no-draft"]);
+    lab.assert_nothing_left();
 }
 
 #[test]
