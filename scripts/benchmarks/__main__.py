@@ -5,11 +5,18 @@ import sys
 import tempfile
 from pathlib import Path
 
-from . import gateway, ledger, own, peers
+from . import gateway, growth, ledger, own, peers
 from .bench import Bench
 
-USUAL = {"peers": peers.measure, "runtimes": own.runtimes, "crowd": own.crowd, "commands": own.commands}
-OTHERS = {"gateway": gateway.measure, "memory": own.long_batches, "ledger": ledger.measure, "scheduler": own.scheduler}
+PEERS = {"real-night": peers.real_night, "churn": peers.churn, "night": peers.night}
+USUAL = PEERS | {"runtimes": own.runtimes, "crowd": own.crowd, "commands": own.commands}
+OTHERS = {
+    "gateway": gateway.measure,
+    "memory": own.long_batches,
+    "ledger": ledger.measure,
+    "scheduler": own.scheduler,
+    "growth": growth.measure,
+}
 
 
 def main() -> int:

@@ -6,19 +6,8 @@ import subprocess
 import time
 from pathlib import Path
 
-from .bench import FIXTURES, Bench, peak_mebibytes, run
-
-KEY = "made-up-key"
-PORT = 32000 + os.getpid() % 700
-
-
-def docker(*arguments: str | Path) -> str:
-    return run("docker", *arguments, folder=FIXTURES).stdout.strip()
-
-
-def node_container(*flags: str, script: str) -> str:
-    mounts = ["--volume", f"{FIXTURES}:/fixtures:ro", "--env", f"KEY={KEY}", "--env", f"PORT={PORT}"]
-    return docker("run", "--init", "--rm", *mounts, *flags, "node:22-slim", "node", f"/fixtures/{script}")
+from .bench import Bench, peak_mebibytes
+from .model import BASE_URL, KEY, docker, node_container, scripted_model, write_agent
 
 
 def await_gateway(bench: Bench, lab: Path, batch: subprocess.Popen[bytes]) -> str:
@@ -33,10 +22,8 @@ def await_gateway(bench: Bench, lab: Path, batch: subprocess.Popen[bytes]) -> st
 
 def measure_gateway(bench: Bench, name: str, *flags: str) -> None:
     lab = bench.folder("neutral")
-    provider = {"url": "https://unused.test", "url_variable": "MODEL", "keys": {"TOKEN": "authorization: Bearer KEY"}}
-    (lab / "agents").mkdir()
-    (lab / "agents/waits.yaml").write_text(json.dumps({"command": "sleep 600", "provider": provider}))
-    url = f"--base-url=http://host.docker.internal:{PORT}/work"
+    write_agent(lab, "waits", "sleep 600")
+    url = f"--base-url={BASE_URL}"
     command = [str(bench.program), "run", "-afetch", "--runtime=docker", "--agent=waits", "--prices=1,1,1", url, *flags]
     environment = os.environ | {"TOKEN": KEY}
     unread = subprocess.DEVNULL
@@ -57,9 +44,6 @@ def measure_gateway(bench: Bench, name: str, *flags: str) -> None:
 
 
 def measure(bench: Bench) -> None:
-    model = node_container("--detach", "--network=host", script="outside/server.js")
-    try:
+    with scripted_model():
         measure_gateway(bench, "model only")
         measure_gateway(bench, "with --allow", "--allow=example.test")
-    finally:
-        docker("rm", "--force", model)

@@ -1,6 +1,6 @@
 //! The settings and shared state that every attempt of one batch is given.
 
-use super::{AttemptEvent, ControlCache, MemoryLog, harbor};
+use super::{AttemptEvent, ControlCache, EarlyGraders, MemoryLog, StartTimes, harbor};
 use crate::agent::{Agent, TurnInputs};
 use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::files::Archive;
@@ -58,6 +58,8 @@ pub struct BatchContext<'a> {
     pub can_resume: bool,
     /// Limits how many workers start at once, for a stack that sets `stagger`.
     pub startup_limit: Semaphore,
+    pub start_times: StartTimes,
+    pub early_graders: EarlyGraders,
     pub controls: ControlCache,
     /// The memory that the batch's workers have used lately.
     pub memory: MemoryLog,

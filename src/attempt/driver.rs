@@ -17,9 +17,11 @@ use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::lab::Setup;
 use crate::ledger::{Claim, EventKind, GradingKind, NewRuling, Stage, WorkerRole};
 use crate::model::{AttemptId, AwakeInstant, ProgressEvent, RunnerId};
-use crate::outcome::{self, ControlWork, Decision, Evidence, Fault, GradedIn, Interruption, Ruling, Terms, Trouble};
+use crate::outcome::{
+    self, CheckRun, ControlWork, Decision, Evidence, Fault, GradedIn, Interruption, Ruling, Terms, Trouble,
+};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// An attempt to grade again, with what a regrade needs to know of its first grading.
 pub struct Regrade<'a> {
@@ -392,11 +394,10 @@ impl<'a> Attempt<'a> {
             return self.rerun_live_checks();
         }
         let run = if self.evidence.terms.graded_in == Some(GradedIn::NewWorker) {
-            self.free_agent_worker()?;
             if decision == Decision::GradeAgain {
                 grader::set_aside(&folder)?;
             }
-            grader::in_new_worker(self.context, &self.condition.setup, self.saved_work(), &folder)?
+            self.grade_in_new_worker(&folder)?
         } else {
             grader::in_place(&self.journal, self.condition, self.agent_worker()?)?
         };
@@ -406,6 +407,19 @@ impl<'a> Attempt<'a> {
             self.journal.record_grading(GradingKind::Repeated, &standalone_grade)?;
         }
         Ok(Next::Decide)
+    }
+
+    /// The agent's worker is removed first, to make room for the grader. If that exists already, it is removed meanwhile.
+    fn grade_in_new_worker(&mut self, folder: &Path) -> Result<CheckRun> {
+        if !self.context.early_graders.has(&self.journal.attempt) {
+            self.free_agent_worker()?;
+        }
+        let unneeded = self.worker.take_if(|_| !self.evidence.has_rounds_left());
+        std::thread::scope(|scope| {
+            // If this fails, the ledger still has the worker, and the last stage tries again.
+            unneeded.map(|worker| scope.spawn(|| worker.remove()));
+            grader::in_new_worker(self.context, &self.condition.setup, self.saved_work(), folder)
+        })
     }
 
     /// For a regrade of work that was graded in the agent's own worker: runs the checks of that time on the saved

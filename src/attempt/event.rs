@@ -23,6 +23,8 @@ pub enum AttemptEvent {
     WorkerStarted(Option<String>),
     /// A worker did not get ready. This names its host, as `WorkerStarted` does.
     WorkerFailedToStart(Option<String>),
+    /// A control's worker that has done its job, for the scheduler to have removed.
+    WorkerUnused(WorkerId),
     /// A worker that could not be removed, and that nothing is using any more.
     WorkerLeftBehind(WorkerId),
     /// labctl's own files in the lab are damaged, have moved or cannot be written.

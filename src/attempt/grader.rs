@@ -5,7 +5,7 @@ use super::checks::{self, Load};
 use super::harbor::{artifacts, hooks};
 use super::journal::Journal;
 use super::worker::Worker;
-use super::{BatchContext, Condition, provision};
+use super::{AttemptEvent, BatchContext, Condition, early_grader, provision};
 use crate::agent::Agent;
 use crate::diagnostic::{Error, ErrorContext, Result};
 use crate::files;
@@ -52,7 +52,10 @@ pub fn in_new_worker(context: &BatchContext, setup: &Setup, submission: Submissi
                 let save = |trial| worker.with_workspace(|workspace| artifacts::save(workspace, trial, work.path()));
                 setup.harbor().map(save).transpose()
             })?;
-            new_worker.run(|worker| check_artifacts(worker, work.path(), folder))
+            new_worker.run(|worker| {
+                worker.start(&worker.cancel.clone())?;
+                check_artifacts(worker, work.path(), folder)
+            })
         }
     }
 }
@@ -76,7 +79,7 @@ struct NewWorker<'a> {
 }
 
 impl NewWorker<'_> {
-    /// Records the worker, calls `task`, which must start it, and removes it whether or not that succeeded.
+    /// Records the worker, starts it, calls `task`, and removes it whether or not that succeeded.
     fn run<T>(self, task: impl FnOnce(&mut Worker) -> Result<T>) -> Result<T> {
         let context = self.context;
         let (role, owner, cancel) = match self.submission {
@@ -86,10 +89,22 @@ impl NewWorker<'_> {
             }
         };
         cancel.check()?;
-        let mut worker = Worker::register(context, self.setup, owner, role, None)?;
+        let early = owner.map(|owner| early_grader::take(context, self.setup, owner)).transpose()?.flatten();
+        let (mut worker, is_started) = match early {
+            Some(worker) => (worker, true),
+            None => (Worker::register(context, self.setup, owner, role, None)?, false),
+        };
         worker.cancel = cancel.clone();
-        let result = task(&mut worker).map_err(|error| worker.mark_if_outage(error));
+        // A built-in agent's worker is started as an attempt's is.
+        let needs_start = !is_started && !matches!(self.submission, Submission::BuiltIn { .. });
+        let started = if needs_start { worker.start(cancel) } else { Ok(()) };
+        let result = started.and_then(|()| task(&mut worker)).map_err(|error| worker.mark_if_outage(error));
         let _ = worker.logs().save_all(self.logs);
+        if role == WorkerRole::Control && context.listener.is_some() {
+            // Agents may be waiting for the result.
+            context.tell_scheduler(AttemptEvent::WorkerUnused(worker.id));
+            return result;
+        }
         // A result is not thrown away because its worker is slow to go; the batch removes that later.
         if let Err(error) = worker.remove() {
             context.observer.observe(ProgressEvent::Problem(&error));
@@ -134,20 +149,18 @@ pub fn first_run_folder(folder: &Path) -> PathBuf {
     name.into()
 }
 
-fn check_saved_work(worker: &mut Worker, attempt: &AttemptId, folder: &Path) -> Result<CheckRun> {
+fn check_saved_work(worker: &Worker, attempt: &AttemptId, folder: &Path) -> Result<CheckRun> {
     let context = worker.context;
     if worker.setup.is_on_checks_stack() {
         context.ledger.verify_work(attempt)?;
         return check_artifacts(worker, &context.ledger.work_folder(attempt), folder);
     }
     let work = context.pack_saved_work(attempt)?;
-    worker.start(&worker.cancel.clone())?;
     checks::run(worker, || worker.put_archive(Destination::Work, work), Load::First, folder)
 }
 
 /// Runs the separate tests of a Harbor task on the artifacts in the folder of saved work `work`.
-fn check_artifacts(worker: &mut Worker, work: &Path, folder: &Path) -> Result<CheckRun> {
-    worker.start(&worker.cancel.clone())?;
+fn check_artifacts(worker: &Worker, work: &Path, folder: &Path) -> Result<CheckRun> {
     let trial = worker.setup.harbor().ok_or("it is no Harbor task").doing("grade the artifacts")?;
     checks::run(
         worker,

@@ -50,6 +50,7 @@ impl ProviderCheck<'_> {
         let unpinned = WorkerSpec { project: &project, templates: &stack.templates, pins: &versions };
         let pins = runtime.prepare(&unpinned, observer, cancel)?;
         let options = LaunchOptions {
+            slack: std::time::Duration::ZERO,
             ready_timeout: stack.ready_timeout,
             lifetime: Span::seconds(3600),
             when_full: WhenFull::Exceed,

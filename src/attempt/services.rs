@@ -60,3 +60,14 @@ pub fn failures(worker: &Worker, states: &[ServiceState]) -> Vec<ServiceFailure>
     }
     failures
 }
+
+/// Whether nothing has happened to the services of a worker that has been waiting since it got ready.
+pub fn are_as_they_started(worker: &Worker) -> bool {
+    let Ok(states) = worker.services() else { return false };
+    let report = report(worker, &states);
+    states.iter().all(|state| matches!(state.status, ServiceStatus::Ready | ServiceStatus::Exited))
+        && report.failures.is_empty()
+        && report.interference.is_empty()
+        && !report.has_starved_another_worker
+        && !report.engine_was_down
+}

@@ -7,7 +7,6 @@ use super::{BatchContext, Condition, services};
 use crate::diagnostic::Result;
 use crate::ledger::WorkerRole;
 use crate::model::{Cancel, ProgressEvent, ProgressLine, WorkerId};
-use crate::runtime::ServiceStatus;
 
 /// An agent's worker that belongs to no attempt yet.
 pub struct WarmWorker<'a> {
@@ -55,14 +54,8 @@ impl<'a> WarmWorker<'a> {
 
     /// Whether its services and its waiting agent are still as they were when it got ready.
     pub fn is_still_ready(&self) -> bool {
-        let worker = &self.worker;
-        let states = worker.services().unwrap_or_default();
-        let report = services::report(worker, &states);
-        worker.waiting_agent.as_ref().is_none_or(|agent| !agent.command.has_ended())
-            && states.iter().all(|state| matches!(state.status, ServiceStatus::Ready | ServiceStatus::Exited))
-            && report.failures.is_empty()
-            && report.interference.is_empty()
-            && !report.has_starved_another_worker
+        self.worker.waiting_agent.as_ref().is_none_or(|agent| !agent.command.has_ended())
+            && services::are_as_they_started(&self.worker)
     }
 
     /// Ends the worker's own progress line, and gives the worker to the caller.

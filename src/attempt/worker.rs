@@ -19,6 +19,7 @@ use crate::runtime::{
 };
 use crate::stack::{Secrets, WORKSPACE, WorkerIdentity};
 use std::collections::BTreeMap;
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 const HOST_POLL_INTERVAL: Duration = Duration::from_secs(1);
@@ -50,6 +51,23 @@ pub struct Worker<'a> {
     holds_a_slot: bool,
     /// When this process registered it or took it over.
     tracked_since: Instant,
+}
+
+/// A ready worker on its way from one thread to another.
+pub struct StartedWorker {
+    id: WorkerId,
+    role: WorkerRole,
+    info: WorkerInfo,
+    free_disk_at_start: Option<Size>,
+    secrets: Secrets,
+    variables: BTreeMap<String, String>,
+    tracked_since: Instant,
+}
+
+/// Removes a worker that this process has started, and that nothing uses any more.
+pub fn remove_unused(context: &BatchContext, id: WorkerId) -> Result<()> {
+    // Removing needs neither its own setup nor its role.
+    Worker::new(context, &context.conditions[0].setup, id, WorkerRole::Control).remove()
 }
 
 impl<'a> Worker<'a> {
@@ -84,6 +102,16 @@ impl<'a> Worker<'a> {
             secrets: Secrets::read(&context.lab.worker_folder(&record.id)),
             ..Self::new(context, setup, record.id.clone(), record.role)
         }
+    }
+
+    pub fn into_started(self) -> StartedWorker {
+        let Self { id, role, info, free_disk_at_start, secrets, variables, tracked_since, .. } = self;
+        StartedWorker { id, role, info, free_disk_at_start, secrets, variables, tracked_since }
+    }
+
+    pub fn from_started(context: &'a BatchContext<'a>, setup: &'a Setup, started: StartedWorker) -> Self {
+        let StartedWorker { id, role, info, free_disk_at_start, secrets, variables, tracked_since } = started;
+        Self { info, free_disk_at_start, secrets, variables, tracked_since, ..Self::new(context, setup, id, role) }
     }
 
     fn new(context: &'a BatchContext<'a>, setup: &'a Setup, id: WorkerId, role: WorkerRole) -> Self {
@@ -124,7 +152,9 @@ impl<'a> Worker<'a> {
         let folder = context.lab.worker_folder(&self.id);
         create_folders(&folder).doing_in_lab(format!("create {}", folder.display()))?;
 
+        let created_at = OnceLock::new();
         let on_created = || {
+            created_at.get_or_init(Instant::now);
             if self.holds_a_slot {
                 context.tell_scheduler(AttemptEvent::WaitBegan(self.id.clone()));
             }
@@ -141,6 +171,7 @@ impl<'a> Worker<'a> {
             context.tell_scheduler(AttemptEvent::WorkerFailedToStart(host));
         }
         self.info = started?;
+        created_at.get().inspect(|created_at| context.start_times.record(&stack.name, created_at.elapsed()));
         // A runtime with no containers changes some, such as the services' addresses.
         self.variables = project.workspace().environment().into_iter().chain(self.info.environment.clone()).collect();
         for service in project.services() {
@@ -208,7 +239,11 @@ impl<'a> Worker<'a> {
             WorkerRole::Agent => WhenFull::Refuse,
             WorkerRole::Grader | WorkerRole::Control | WorkerRole::Preflight => WhenFull::Exceed,
         };
+        let is_awaited = self.holds_a_slot
+            || matches!(self.role, WorkerRole::Control | WorkerRole::Preflight)
+            || !context.is_unattended;
         LaunchOptions {
+            slack: if is_awaited { Duration::ZERO } else { context.start_times.slack(&self.setup.stack.name) },
             ready_timeout,
             workers_per_machine: context.workers.div_ceil(context.runtime_info.machines.max(1) as u32),
             lifetime: Span(time_needed + Duration::from_secs(3600)),

@@ -146,6 +146,8 @@ impl<'a> Runner<'a> {
             is_unattended: false,
             can_resume: batch.kind.runs_agents(),
             startup_limit: Semaphore::default(),
+            start_times: Default::default(),
+            early_graders: Default::default(),
             controls: ControlCache::default(),
             memory: MemoryLog::default(),
             listener: None,

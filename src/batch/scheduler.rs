@@ -22,7 +22,7 @@ use super::{BatchStatus, BatchSummary, Runner};
 use crate::attempt::{AttemptEvent, BatchContext, Condition};
 use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::files;
-use crate::lab::BatchSettings;
+use crate::lab::{BatchSettings, GradingMode};
 use crate::ledger::{CancelMode, Claim, ConditionName, EventKind};
 use crate::model::{AttemptId, ProgressEvent, Time, WorkerId};
 use crate::outcome::{ChecksHealth, Interruption, Trouble};
@@ -62,6 +62,8 @@ struct Scheduler<'a> {
     running: HashMap<AttemptId, usize>,
     /// The attempts that hold a slot. One gives it up when its agent is done, before it is saved and graded.
     slot_holders: HashSet<AttemptId>,
+    /// The attempts for which a grader has been started early.
+    with_early_grader: HashSet<AttemptId>,
     waits: WaitTracker,
     /// The workers that wait for a host to have room for them.
     awaiting_host: HashSet<WorkerId>,
@@ -150,6 +152,7 @@ impl<'a> Scheduler<'a> {
             helper_threads: 0,
             running: HashMap::new(),
             slot_holders: HashSet::new(),
+            with_early_grader: HashSet::new(),
             waits: WaitTracker::default(),
             awaiting_host: HashSet::new(),
             left_behind: HashSet::new(),
@@ -387,7 +390,11 @@ impl<'a> Scheduler<'a> {
         let excluded = self.conditions_where(statuses, |status| {
             !matches!(status, ConditionStatus::Ready | ConditionStatus::AwaitsControl)
         });
-        for condition in self.pool.match_upcoming_trials(&excluded, self.pool.size.max(min_warm))? {
+        let unmatched = self.pool.match_upcoming_trials(&excluded, self.pool.size.max(min_warm))?;
+        if unmatched.is_empty() && excluded.is_empty() && !awaits_control {
+            self.start_early_graders(target);
+        }
+        for condition in unmatched {
             if self.pool.len() >= target || self.has_last_start_failed || self.room_for_workers() == 0 {
                 break;
             }
@@ -395,6 +402,28 @@ impl<'a> Scheduler<'a> {
             self.queue(Task::Warmup(Box::new(task)));
         }
         Ok(())
+    }
+
+    /// Gives the room that no coming trial needs in a pool of `target` workers to the graders of running attempts. Only the
+    /// last attempts' graders are waited for, since the others start while further agents work.
+    fn start_early_graders(&mut self, target: usize) {
+        let context = self.context;
+        // A host's slots are for agents.
+        if context.runtime.placement().is_some() || self.has_last_start_failed {
+            return;
+        }
+        self.with_early_grader.retain(|attempt| self.slot_holders.contains(attempt));
+        while self.pool.len() + self.with_early_grader.len() < target && self.room_for_workers() > 0 {
+            let needs_one = |(attempt, condition): &(&AttemptId, &usize)| {
+                self.slot_holders.contains(*attempt)
+                    && !self.with_early_grader.contains(*attempt)
+                    && context.conditions[**condition].grading() == Some(GradingMode::Fresh)
+            };
+            let Some((attempt, &condition)) = self.running.iter().find(needs_one) else { break };
+            let task = context.early_graders.order(attempt, context.cancel().child());
+            self.with_early_grader.insert(attempt.clone());
+            self.queue(Task::EarlyGrader { condition, task });
+        }
     }
 
     fn conditions_where(
@@ -482,6 +511,7 @@ impl<'a> Scheduler<'a> {
                     self.admission.worker_failed_to_start_on(host, now);
                 }
             }
+            AttemptEvent::WorkerUnused(worker) => self.queue(Task::Remove(worker)),
             AttemptEvent::WorkerLeftBehind(worker) => {
                 self.left_behind.insert(worker);
             }
@@ -497,6 +527,7 @@ impl<'a> Scheduler<'a> {
 
     fn handle_attempt_end(&mut self, attempt: &AttemptId, end: &AttemptEnd, now: Instant) {
         self.has_new_results = true;
+        self.context.early_graders.dismiss(attempt);
         self.slot_holders.remove(attempt);
         let Some(condition) = self.running.remove(attempt) else { return };
         if let AttemptEnd::Trouble { trouble: Trouble::Quota(wait), .. } = end {

@@ -9,10 +9,10 @@ use super::pins::pin_late_software;
 use super::recover::{Abandoned, CleanupCounts};
 use super::warm_pool::WarmupTask;
 use super::{BatchSummary, Runner};
-use crate::attempt::{self, Attempt, AttemptEvent, BatchContext, OutageCheck, Purpose, WarmWorker};
+use crate::attempt::{self, Attempt, AttemptEvent, BatchContext, EarlyGraderTask, OutageCheck, Purpose, WarmWorker};
 use crate::diagnostic::{ErrorKind, Result, without_panic};
 use crate::ledger::Claim;
-use crate::model::{Cancel, Cause, ProgressEvent};
+use crate::model::{Cancel, Cause, ProgressEvent, WorkerId};
 use crate::outcome::{ChecksHealth, Ruling, Trouble};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::Sender;
@@ -26,6 +26,10 @@ pub enum Task<'a> {
     Attempt(Claim),
     /// Starts a worker ahead of time, and then runs the attempt that is handed to it.
     Warmup(Box<WarmupTask<'a>>),
+    /// Starts the grader of a running attempt, and keeps it until the attempt takes it.
+    EarlyGrader { condition: usize, task: EarlyGraderTask },
+    /// Removes a worker that nothing uses any more.
+    Remove(WorkerId),
     /// Fetches or builds a condition's images.
     Build { condition: usize },
     /// Tries a condition's checks on work that is known to be sound.
@@ -54,7 +58,7 @@ pub struct TaskExecutor<'a> {
 impl Task<'_> {
     /// Whether its worker counts towards the batch's limit on workers. Throwaway workers do not.
     pub fn counts_as_worker(&self) -> bool {
-        matches!(self, Self::Attempt(_) | Self::Warmup(_))
+        matches!(self, Self::Attempt(_) | Self::Warmup(_) | Self::EarlyGrader { .. })
     }
 }
 
@@ -73,6 +77,10 @@ impl<'a> TaskExecutor<'a> {
                     self.run_attempt(handover.claim, handover.worker);
                 }
             }
+            Task::EarlyGrader { condition, task } => {
+                self.show_problem(without_panic(|| task.run(self.context, &self.context.conditions[condition])));
+            }
+            Task::Remove(worker) => self.show_problem(without_panic(|| attempt::remove_unused(self.context, worker))),
             Task::Build { condition } => {
                 let result = without_panic(|| self.build(condition));
                 self.send(SchedulerMessage::BuildEnded { condition, result });
@@ -167,6 +175,12 @@ impl<'a> TaskExecutor<'a> {
             if self.stopping.sleep(RUNTIME_POLL_INTERVAL).is_err() {
                 return;
             }
+        }
+    }
+
+    fn show_problem(&self, result: Result<()>) {
+        if let Err(error) = result {
+            self.runner.observer.observe(ProgressEvent::Problem(&error));
         }
     }
 

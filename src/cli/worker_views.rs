@@ -4,7 +4,7 @@ use super::Invocation;
 use crate::agent::{OUTPUT_FILE, PROMPT_FILE};
 use crate::batch;
 use crate::diagnostic::Result;
-use crate::ledger::{Ledger, Phase, RunnerRecord, WorkerRecord, WorkerState};
+use crate::ledger::{Ledger, Phase, RunnerRecord, WorkerRecord, WorkerRole, WorkerState};
 use crate::model::Time;
 use crate::ui;
 use crate::ui::workers::{ServiceView, WorkerActivity, WorkerView};
@@ -119,8 +119,10 @@ fn activity(worker: &WorkerRecord, observed: &Observed) -> WorkerActivity {
     if observed.runner.is_none() {
         return WorkerActivity::Orphaned;
     }
-    // An agent's worker with no attempt was started early, for a trial that is waiting.
-    if worker.number.is_some() && worker.attempt.is_none() {
+    // A worker with no attempt was started early, for a trial or a grading. A regrade's grader never has one.
+    let is_early_grader =
+        worker.role == WorkerRole::Grader && observed.runner.is_some_and(|runner| runner.batch.is_some());
+    if (worker.number.is_some() || is_early_grader) && worker.attempt.is_none() {
         return if worker.state == WorkerState::Starting { WorkerActivity::Warming } else { WorkerActivity::Warm };
     }
     match observed.phase {

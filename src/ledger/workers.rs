@@ -104,6 +104,10 @@ impl Ledger {
         )
     }
 
+    pub fn give_worker_to(&self, worker: &WorkerId, attempt: &AttemptId) -> Result<()> {
+        self.execute("UPDATE workers SET attempt = ? WHERE id = ?", (attempt, worker))
+    }
+
     pub fn record_removed(&self, worker: &WorkerId) -> Result<()> {
         self.execute(
             "UPDATE workers SET state = ?, removed_at = ? WHERE id = ?",

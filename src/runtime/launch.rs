@@ -4,6 +4,7 @@ use crate::files::FileSet;
 use crate::model::{Cancel, LabId, Observer, Pins, Span, WorkerId};
 use crate::stack::ComposeProject;
 use std::path::PathBuf;
+use std::time::Duration;
 
 /// The label with the lab's id, on everything that a runtime creates. labctl removes only what has its own lab's id.
 pub const LAB_LABEL: &str = "labctl.lab";
@@ -41,6 +42,8 @@ pub struct WorkerSpec<'a> {
 pub struct LaunchOptions<'a> {
     /// How long its services may take to get ready.
     pub ready_timeout: Span,
+    /// How late it may be seen to be ready, since nobody is waiting for it yet.
+    pub slack: Duration,
     /// The longest that labctl could need the worker for.
     pub lifetime: Span,
     pub when_full: WhenFull,

@@ -1,6 +1,9 @@
 //! Tests warm workers, which labctl boots ahead of their trials, and the other ways in which it speeds up starts.
 
-use crate::support::{FETCH, HANG, Lab, column, docker, fetch_when_released, text, wait_for, wait_for_some};
+use crate::support::{
+    Background, FETCH, HANG, Lab, column, docker, fetch_when_released, text, wait_for, wait_for_some,
+};
+use nix::sys::signal::Signal;
 use serde_json::Value;
 
 on_each!([docker: Docker, process: Process], [the_next_worker_waits_untouched_and_no_other_is_started]);
@@ -164,4 +167,47 @@ fn a_stack_is_prepared_once_for_each_state_of_its_service() {
     assert!(first.value.starts_with("$x 127.0.0.1:") && first.value == again.value, "{first:?}");
     assert_eq!([first.has_run, again.has_run, changed.has_run], [true, false, true]);
     lab.assert_nothing_left();
+}
+
+/// Starts an attempt that is graded fresh, and returns it with its grader's id once that is ready. Its agent is waiting.
+fn attempt_with_early_grader(lab: &Lab) -> (Background, String) {
+    lab.grade_fresh();
+    let running = lab.start_attempt("", &fetch_when_released());
+    let ready = "SELECT id FROM workers WHERE role = 'grader' AND state = 'working' AND attempt IS NULL";
+    lab.await_row(ready);
+    (running, lab.sql(ready).remove(0))
+}
+
+#[test]
+fn the_last_attempts_grader_starts_while_its_agent_works_and_is_replaced_if_it_breaks() {
+    for is_broken in [false, true] {
+        let lab = lab!(Docker);
+        let (running, grader) = attempt_with_early_grader(&lab);
+        if is_broken {
+            docker(&format!("kill labctl-{grader}-db-1")).ok();
+        }
+        lab.release_only_agent();
+        let detail = lab.finish_attempt(running);
+        assert_eq!([&detail["verdict"], &detail["cause"]], ["pass", "completed"]);
+        assert_eq!(detail["gradings"].as_array().unwrap().len(), 1);
+        let graders = lab.sql("SELECT id FROM workers WHERE role = 'grader' AND attempt NOT NULL ORDER BY rowid");
+        assert_eq!((&graders[0], graders.len()), (&grader, 1 + usize::from(is_broken)));
+        lab.assert_nothing_left();
+    }
+}
+
+#[test]
+fn a_grader_that_was_started_early_and_is_never_needed_is_removed() {
+    for signal in [Signal::SIGTERM, Signal::SIGKILL] {
+        let lab = lab!(Docker);
+        let (running, _) = attempt_with_early_grader(&lab);
+        if signal == Signal::SIGKILL {
+            running.crash();
+            lab.run("gc").ok();
+        } else {
+            running.signal(signal);
+            running.finish().exits(130, &[]);
+        }
+        lab.assert_nothing_left();
+    }
 }

@@ -8,6 +8,7 @@ use crate::model::Span;
 use crate::runtime::Version;
 use crate::stack::literal;
 use serde_json::Value;
+use std::time::Duration;
 
 /// The first version of the API that knows `start_interval`, which is that of Docker 25.
 const START_INTERVAL_API_VERSION: Version = Version::new(1, 44);
@@ -15,6 +16,10 @@ const START_INTERVAL_API_VERSION: Version = Version::new(1, 44);
 // Docker's own defaults.
 const DEFAULT_INTERVAL: Span = Span::seconds(30);
 const DEFAULT_START_INTERVAL: Span = Span::seconds(5);
+
+/// How much of a CPU's time is set aside for one check of a service that is starting. It takes about half of this.
+const START_CHECK_TIME: Duration = Duration::from_millis(100);
+const MAX_START_INTERVAL: Duration = Duration::from_secs(1);
 
 /// The most that an interval is lengthened to.
 const MAX_LENGTHENED_INTERVAL: Span = Span::seconds(60);
@@ -28,6 +33,17 @@ pub fn adjust(service: &mut Value, engine: &EngineFacts, workers: u32, ready_tim
         replace_start_interval(check);
     } else if let Some(interval) = longer_interval {
         slow_down_once_started(check, interval, ready_timeout);
+    }
+}
+
+/// Lengthens a service's `start_interval`, up to a second: so that `workers` that start at once leave the engine's CPUs
+/// time to create them, and to the `slack` by which this worker may be seen late to be ready.
+pub fn pace_start(service: &mut Value, engine: &EngineFacts, workers: u32, slack: Duration) {
+    let Some(check) = service.get_mut("healthcheck") else { return };
+    let shared = START_CHECK_TIME * workers / engine.cpus.max(1);
+    let interval = Span(shared.max(slack).min(MAX_START_INTERVAL));
+    if read_span(check, "start_interval").is_some_and(|own| own < interval) {
+        write_span(check, "start_interval", interval);
     }
 }
 
@@ -98,7 +114,26 @@ mod tests {
     }
 
     #[test]
-    fn a_check_is_slowed_only_for_many_workers_and_never_while_the_service_starts() {
+    fn a_starting_service_is_asked_less_often_in_a_crowd_or_if_nobody_waits_for_it() {
+        let paced = |own: &str, workers, slack| {
+            let mut service = json!({"healthcheck": {"start_interval": own}});
+            let facts =
+                EngineFacts { cpus: 2, api_version: NEW_API, is_podman: false, memory: None, has_cgroup_v2: true };
+            pace_start(&mut service, &facts, workers, Duration::from_millis(slack));
+            service["healthcheck"]["start_interval"].take()
+        };
+        let found = [
+            paced("100ms", 1, 0),
+            paced("100ms", 5, 0),
+            paced("100ms", 5, 700),
+            paced("100ms", 100, 0),
+            paced("2s", 100, 0),
+        ];
+        assert_eq!(found, ["100ms", "250ms", "700ms", "1000ms", "2s"]);
+    }
+
+    #[test]
+    fn a_running_service_is_asked_less_often_only_for_many_workers() {
         let check = json!({"interval": "5s", "start_period": "30s", "start_interval": "100ms"});
         let slowed_to =
             |interval: &str| json!({"interval": interval, "start_period": "120000ms", "start_interval": "100ms"});

@@ -43,6 +43,7 @@ pub fn for_worker(
         add_labels(keys, &labels);
         use_pinned_image(keys, service, spec.pins)?;
         health::adjust(keys, engine.facts()?, launch.workers_per_machine, launch.ready_timeout);
+        health::pace_start(keys, engine.facts()?, launch.workers_per_machine, launch.slack);
         forbid_pull_and_build(keys);
         logging::limit(keys);
     }
