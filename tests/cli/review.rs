@@ -100,9 +100,9 @@ fn five_struggles_planted_in_forty_attempts_on_harper_are_among_the_first_eight_
         "bad_schema",
         "bad_import missing_page",
         "denied_host",
-        "unknown_table bad_schema",
+        "forbidden_table bad_schema",
         "missing_page gives_up",
-        "denied_host unknown_table gives_up",
+        "denied_host forbidden_table gives_up",
         "bad_import",
     ];
     let variants: serde_json::Map<String, Value> =
@@ -118,7 +118,7 @@ fn five_struggles_planted_in_forty_attempts_on_harper_are_among_the_first_eight_
     let findings = lab.run("review --json").ok().array();
     println!("{}", lab.run("review").stdout);
     for words in
-        ["Syntax Error", "Cannot find module", "/reference/roles", "packages.example.invalid", "does not exist"]
+        ["Syntax Error", "Cannot find module", "/reference/roles", "packages.example.invalid", "not authorized"]
     {
         let found = findings[..8].iter().find(|finding| text(&finding["text"]).contains(words));
         assert_eq!(found.map(|finding| finding["attempts"].as_array().unwrap().len()), Some(10), "{words}");

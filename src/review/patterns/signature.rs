@@ -49,6 +49,10 @@ static VARYING: LazyLock<Regex> = LazyLock::new(|| {
 static FIXED_WORD: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^(?:(?:ts|cs|e|err|ora-)\d{3,5}|utf-?\d+|sha-?\d+|base64)$"));
 
+/// The start of an error that another one wraps.
+static CAUSE: LazyLock<Regex> = LazyLock::new(|| pattern(r":\s(?:cannot|could not|failed to|unable to)\s"));
+const MIN_CAUSE_WORDS: usize = 4;
+
 /// `None` if nothing but varying words would be left.
 pub fn of_error(message: &str) -> Option<String> {
     let lowercase = message.to_lowercase();
@@ -58,7 +62,10 @@ pub fn of_error(message: &str) -> Option<String> {
     {
         return Some(format!("{program} not found"));
     }
-    let mut words = words_of(&lowercase);
+    // A program reports one cause in several wrappings. A cause of few words may be that of different errors.
+    let cause = CAUSE.find_iter(&lowercase).last().map(|found| words_of(&lowercase[found.start() + 1..]));
+    let cause = cause.filter(|words| words.iter().filter(|word| *word != ANY).count() >= MIN_CAUSE_WORDS);
+    let mut words = cause.unwrap_or_else(|| words_of(&lowercase));
     // One program logs `TypeError: MESSAGE` where another answers with the message alone.
     while words.len() > 3 && (words[0] == ANY || words[0].ends_with("error") || words[0].ends_with("exception")) {
         words.remove(0);
@@ -107,7 +114,13 @@ mod tests {
     use super::*;
 
     /// Each group is one error in several spellings.
-    const ERRORS: [&[&str]; 19] = [
+    const ERRORS: [&[&str]; 22] = [
+        &[
+            "in async entry handler: LoadError: Failed to load module /w/a.js: Cannot find module '/w/b.js' imported from /w/a.js",
+            "cause: Error [ERR_MODULE_NOT_FOUND]: Cannot find module '/w/c.js' imported from /w/a.js",
+        ],
+        &["settings: unable to open /a"],
+        &["cache: unable to open /a"],
         &["Cannot find module '/work/a/x.js'", "Cannot find module './lib/y.mjs'", "cannot find module \"../z.js\"."],
         &["Cannot find module 'sqlite3'"],
         &["Cannot find module 'socket.io'"],
