@@ -1,4 +1,4 @@
-"""Runs each job at a tenth of a large size and at that size, to see that time and memory grow no faster than the job."""
+"""Runs each job at a large size and at a tenth of it, to see that time and memory grow no faster than the job."""
 
 import json
 import shutil
@@ -139,7 +139,8 @@ def measure(bench: Bench) -> None:
         small, large = job(bench, size // FACTOR), job(bench, size)
         for name, figures in large.items():
             bench.figure(name.format(f"{size:,}"), figures.seconds, "s", f"{figures.mebibytes:.0f} MiB")
-            bench.target("  its time, against a tenth", figures.seconds / small[name].seconds, "×", below=FACTOR * NOISE)
+            slower = figures.seconds / small[name].seconds
+            bench.target("  its time, against a tenth", slower, "×", below=FACTOR * NOISE)
             if small[name].mebibytes:
                 bench.target("  its memory", figures.mebibytes / small[name].mebibytes, "×", below=FACTOR)
     bench.peaks = usual_peaks

@@ -37,7 +37,9 @@ pub fn leave_out_refused(lab: &Lab, settings: &mut BatchSettings) -> Result<()> 
 }
 
 fn try_alone(lab: &Lab, selection: &Selection, policy: &BatchPolicy, name: &str) -> Result<()> {
-    let alone = Selection { assignments: vec![name.into()], docs: None, submission: None, ..selection.clone() };
+    // Gathering looks at every folder in `paths`, which for each of many assignments would take too long.
+    let paths = selection.paths.get(name).map(|path| (name.to_owned(), path.clone())).into_iter().collect();
+    let alone = Selection { assignments: vec![name.into()], paths, docs: None, submission: None, ..selection.clone() };
     let files = alone.gather(lab)?;
     let setup = Setup::read(&files, &Selection { docs: selection.docs.clone(), ..alone }, Some(name))?;
     conditions_of(BatchKind::Run, selection, policy, &files, setup).map(drop)
