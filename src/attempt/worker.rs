@@ -5,6 +5,7 @@
 
 use super::agent_process::AgentProcess;
 use super::service_logs::ServiceLogs;
+use super::started_worker::StartedWorker;
 use super::workspace::Workspace;
 use super::{AttemptEvent, BatchContext, harbor, in_use};
 use crate::diagnostic::{Error, ErrorContext, Result};
@@ -50,17 +51,6 @@ pub struct Worker<'a> {
     /// Whether it counts, while it starts, against the number of agents that the batch runs at once.
     holds_a_slot: bool,
     /// When this process registered it or took it over.
-    tracked_since: Instant,
-}
-
-/// A ready worker on its way from one thread to another.
-pub struct StartedWorker {
-    id: WorkerId,
-    role: WorkerRole,
-    info: WorkerInfo,
-    free_disk_at_start: Option<Size>,
-    secrets: Secrets,
-    variables: BTreeMap<String, String>,
     tracked_since: Instant,
 }
 
