@@ -47,8 +47,8 @@ fn decisions_hold_in_later_batches_and_a_fixed_finding_that_returns_is_flagged()
     }
     lab.run("repair").ok();
     assert_eq!(lab.run("findings --json").json(), before);
-    lab.run("export --batch latest --format lab --out ../shared-lab").ok();
-    let shared = rusqlite::Connection::open(lab.outer.join("shared-lab/.labctl/ledger.db")).unwrap();
+    lab.run("export --batch latest --format lab --out ../exported-lab").ok();
+    let shared = rusqlite::Connection::open(lab.outer.join("exported-lab/.labctl/ledger.db")).unwrap();
     assert_eq!(
         shared.query_row("SELECT group_concat(finding) FROM curation", [], |row| row.get::<_, String>(0)).unwrap(),
         table
