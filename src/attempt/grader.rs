@@ -79,7 +79,8 @@ struct NewWorker<'a> {
 }
 
 impl NewWorker<'_> {
-    /// Records the worker, starts it, calls `task`, and removes it whether or not that succeeded.
+    /// Takes the early grader or starts a new worker, calls `task`, and has the worker removed whether or not that
+    /// succeeded. For a built-in agent, `task` must start the worker.
     fn run<T>(self, task: impl FnOnce(&mut Worker) -> Result<T>) -> Result<T> {
         let context = self.context;
         let (role, owner, cancel) = match self.submission {
