@@ -33,7 +33,7 @@ impl BatchDraft {
 
     /// A text that is equal for two variants only if their guidance, agents, prompts and workers are.
     pub fn describe(&self, selection: &Selection) -> Result<String> {
-        let hints = selection.hints.as_ref().map(|name| self.files.folder(&format!("hints/{name}")));
+        let hints = selection.hints_among(&self.files);
         let folders = [selection.docs_folder(), selection.guidance_folder()].map(|folder| self.files.folder(&folder));
         let digests: Vec<_> = folders.iter().chain(&hints).map(FileSet::digest).collect::<Result<_>>()?;
         let mut description = digests.join(" ");

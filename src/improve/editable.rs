@@ -46,7 +46,7 @@ impl EditableGuidance {
         let current = improvement.current();
         let mut files = FileSet::default();
         files.insert_all("docs", &inputs.folder(&current.docs_folder()));
-        files.insert_all("hints", &hints_of(current, inputs));
+        files.insert_all("hints", &current.hints_among(inputs).unwrap_or_default());
         files.insert_all(SKILLS_FOLDER, &inputs.folder(&current.guidance_folder()).folder(SKILLS_FOLDER));
         files.insert_all("", &inputs.folder(ORIGINALS_FOLDER));
 
@@ -86,17 +86,13 @@ impl EditableGuidance {
     }
 }
 
-fn hints_of(selection: &Selection, inputs: &FileSet) -> FileSet {
-    selection.hints.as_ref().map(|name| inputs.folder(&format!("hints/{name}"))).unwrap_or_default()
-}
-
 impl Improvement {
     /// The variant `name`, which has the current guidance with `patch` applied. Adds that guidance to `files`.
     pub(super) fn patched_variant(&self, name: &str, patch: &Patch, files: &mut FileSet) -> Result<Selection> {
         let inputs = &self.draft.files;
         let current = self.current();
         let mut docs = inputs.folder(&current.docs_folder());
-        let mut hints = hints_of(current, inputs);
+        let mut hints = current.hints_among(inputs).unwrap_or_default();
         let mut guidance = inputs.folder(&current.guidance_folder());
         let mut originals = inputs.folder(ORIGINALS_FOLDER);
         let mut variant = Selection { variant: name.into(), ..current.clone() };

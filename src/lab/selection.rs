@@ -124,7 +124,7 @@ impl Selection {
     pub fn read_guidance(&self, files: &FileSet) -> Result<Guidance> {
         let url = self.docs_address()?;
         Ok(Guidance {
-            hints: self.hints.as_ref().map(|name| files.folder(&format!("hints/{name}"))),
+            hints: self.hints_among(files),
             docs: self.docs.is_some().then(|| Docs { files: files.folder(&self.docs_folder()), url }),
             ..Guidance::from_folder(&files.folder(&self.guidance_folder()))?
         })
@@ -201,6 +201,11 @@ impl Selection {
     /// Where the operator edits an assignment.
     pub fn assignment_folder(&self, lab: &Lab, name: &str) -> PathBuf {
         self.paths.get(name).cloned().unwrap_or_else(|| lab.root().join("assignments").join(name))
+    }
+
+    /// This variant's hints among a batch's inputs, if it has any.
+    pub fn hints_among(&self, inputs: &FileSet) -> Option<FileSet> {
+        self.hints.as_ref().map(|name| inputs.folder(&format!("hints/{name}")))
     }
 
     /// Where the operator keeps this variant's guidance, by the names `docs`, `hints`, `skills/NAME`, and `instructions/1.md`
