@@ -64,5 +64,5 @@ def long_batches(bench: Bench) -> None:
 
 def scheduler(_: Bench) -> None:
     """The simulated runtime is not part of the program, so this part is built as a test."""
-    command = ["cargo", "test", "--quiet", "--locked", "--release", "--lib", "simulation"]
+    command = ["cargo", "test", "--quiet", "--locked", "--release", "--lib", "batch::simulation"]
     subprocess.run([*command, "--", "--ignored", "--nocapture"], cwd=ROOT, check=True)

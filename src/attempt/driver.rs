@@ -15,7 +15,7 @@ use super::worker::Worker;
 use super::{AttemptEvent, BatchContext, Condition, Purpose, fault, in_use, terms};
 use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::lab::Setup;
-use crate::ledger::{Claim, EventKind, GradingKind, NewRuling, Stage, WorkerRole};
+use crate::ledger::{Claim, EventKind, GradingKind, NewRuling, Stage, WorkerRole, urgently};
 use crate::model::{AttemptId, AwakeInstant, ProgressEvent, RunnerId};
 use crate::outcome::{
     self, CheckRun, ControlWork, Decision, Evidence, Fault, GradedIn, Interruption, Ruling, Terms, Trouble,
@@ -60,6 +60,7 @@ enum Next {
     Leave,
 }
 
+// The larger steps are not inlined, so that a thread whose agent works does not have all their variables on its stack.
 impl<'a> Attempt<'a> {
     /// Loads a claimed attempt from the ledger, with its stage, its evidence and its agent's worker.
     pub fn open(context: &'a BatchContext<'a>, claim: Claim) -> Result<Self> {
@@ -143,7 +144,7 @@ impl<'a> Attempt<'a> {
     fn run_stage(&mut self, purpose: &mut Purpose<'a>) -> Result<Next> {
         let began = AwakeInstant::now();
         let step = catch_unwind(AssertUnwindSafe(|| match self.stage {
-            Stage::Starting => self.start(purpose),
+            Stage::Starting => self.start_on_own_thread(purpose),
             Stage::Held | Stage::Unsaved => self.release(),
             Stage::Working => self.work(),
             Stage::Saving => self.save(),
@@ -170,6 +171,7 @@ impl<'a> Attempt<'a> {
     }
 
     /// Asks `outcome` what follows from the evidence, and stores the stage or the ruling that it names.
+    #[inline(never)]
     fn decide(&mut self, purpose: &Purpose) -> Result<Next> {
         let mut decision = outcome::decide(&self.evidence);
         // A control whose result is already stored needs no stage of its own.
@@ -195,7 +197,8 @@ impl<'a> Attempt<'a> {
 
     /// Stores the stage in the ledger, together with the evidence so far.
     fn store_stage(&mut self, stage: Stage) -> Result<()> {
-        self.journal.enter(stage, &self.evidence)?;
+        let enter = || self.journal.enter(stage, &self.evidence);
+        if stage == Stage::Working { urgently(enter) } else { enter() }?;
         self.stage = stage;
         Ok(())
     }
@@ -223,6 +226,7 @@ impl<'a> Attempt<'a> {
     }
 
     /// Ends the attempt in the ledger with `ruling`, before its remaining workers are removed.
+    #[inline(never)]
     fn record_ruling(&mut self, ruling: Ruling) -> Result<Next> {
         if self.journal.is_regrade() && self.evidence.interruption.is_some() {
             return Err(Error::interrupted());
@@ -254,6 +258,14 @@ impl<'a> Attempt<'a> {
         }
         self.ruling = Some(ruling);
         Ok(if next == Stage::SavingLate { Next::Leave } else { Next::Enter(next) })
+    }
+
+    /// Calls [`Self::start`] on another thread. A thread keeps all the stack that it has ever used, and glibc keeps freed
+    /// memory for it, so this one would otherwise hold about 70 KiB more for as long as its agent works.
+    fn start_on_own_thread(&mut self, purpose: &mut Purpose<'a>) -> Result<Next> {
+        let ended = std::thread::scope(|scope| scope.spawn(|| urgently(|| self.start(purpose))).join());
+        self.context.tell_scheduler(AttemptEvent::StartEnded(self.journal.attempt.clone()));
+        ended.unwrap_or_else(|_| Err(Error::bug()))
     }
 
     /// Gives the attempt a ready worker. A retry that can use an earlier attempt's finished work needs none.
@@ -315,6 +327,7 @@ impl<'a> Attempt<'a> {
     }
 
     /// Gives the agent one turn. After its last turn, the batch may use its slot to start another agent.
+    #[inline(never)]
     fn work(&mut self) -> Result<Next> {
         let worker = self.worker.as_mut().ok_or_else(no_worker)?;
         let turn = turn::run(&self.journal, self.condition, worker, &mut self.session, &self.evidence.terms)?;
@@ -334,6 +347,7 @@ impl<'a> Attempt<'a> {
         Ok(Next::Enter(Stage::Saving))
     }
 
+    #[inline(never)]
     fn save(&mut self) -> Result<Next> {
         self.evidence.save_error = None;
         if self.save_work()? == SaveResult::WorkerGone && self.evidence.fault.is_none() {
@@ -387,6 +401,7 @@ impl<'a> Attempt<'a> {
     }
 
     /// Runs the checks on the work once, and adds the run to the evidence.
+    #[inline(never)]
     fn grade(&mut self) -> Result<Next> {
         let folder = self.journal.grading_folder();
         let decision = outcome::decide(&self.evidence);
@@ -443,6 +458,7 @@ impl<'a> Attempt<'a> {
     }
 
     /// Runs the checks on work that is known to be sound, to tell whether they or this attempt's work are at fault.
+    #[inline(never)]
     fn run_control(&mut self) -> Result<Next> {
         let (Decision::RunControl(request), Some(checks)) = (outcome::decide(&self.evidence), self.checks()?) else {
             return Ok(Next::Decide);
@@ -464,6 +480,7 @@ impl<'a> Attempt<'a> {
     }
 
     /// Tells the agent which criteria it failed, and begins its next round with empty evidence.
+    #[inline(never)]
     fn give_feedback(&mut self) -> Result<Next> {
         let Decision::NextRound(ruling) = outcome::decide(&self.evidence) else { return Ok(Next::Decide) };
         let round = self.evidence.terms.round + 1;
@@ -483,6 +500,7 @@ impl<'a> Attempt<'a> {
     }
 
     /// Removes the agent's worker, then any other that the ledger has for the attempt, and shows the ruling.
+    #[inline(never)]
     fn remove_workers(&mut self) -> Result<Next> {
         let mut workers = Vec::from_iter(self.worker.take());
         if !self.journal.is_regrade() {

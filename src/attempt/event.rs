@@ -6,6 +6,8 @@ use crate::model::{AttemptId, WorkerId};
 /// Something that the scheduler needs to know before an attempt ends. A slot is the room for one agent to work.
 #[derive(Debug)]
 pub enum AttemptEvent {
+    /// The attempt's worker has started, or the attempt has found that it needs none or cannot have one.
+    StartEnded(AttemptId),
     /// The attempt's agent has had its last turn, so another agent may start.
     SlotFreed(AttemptId),
     /// The attempt's model has answered for the first time in this turn.

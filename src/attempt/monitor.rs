@@ -21,8 +21,10 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 
-/// How often the watching threads wake.
-const TICK_INTERVAL: Duration = Duration::from_millis(100);
+/// The bounds of the time for which the watching threads sleep. Between them it is a millisecond for each of the batch's
+/// workers, so that their waking takes little of a CPU.
+const MIN_TICK_INTERVAL: Duration = Duration::from_millis(100);
+const MAX_TICK_INTERVAL: Duration = Duration::from_millis(500);
 const SAMPLE_INTERVAL: Duration = Duration::from_secs(1);
 const DISK_INTERVAL: Duration = Duration::from_secs(2);
 const LOG_INTERVAL: Duration = Duration::from_secs(5);
@@ -181,7 +183,10 @@ impl<'a> Monitor<'a> {
 
     /// Sleeps until the next tick. Returns false if the agent has been told to stop or its turn has ended.
     fn wait_for_tick(&self, ended: &Receiver<()>) -> bool {
-        self.halt.get().is_none() && ended.recv_timeout(TICK_INTERVAL) == Err(RecvTimeoutError::Timeout)
+        let interval = Duration::from_millis(self.worker.context.workers.into());
+        self.halt.get().is_none()
+            && ended.recv_timeout(interval.clamp(MIN_TICK_INTERVAL, MAX_TICK_INTERVAL))
+                == Err(RecvTimeoutError::Timeout)
     }
 
     /// The time that counts towards the agent's limits: all of its turn so far, less the waits on a failing provider.

@@ -154,13 +154,14 @@ fn write_work_folder(
     let put_in_place = |manifest: &Manifest| {
         fs::write(ledger.manifest_path(&claim.attempt), &manifest.0)?;
         files::remove_tree(&work)?;
-        fs::rename(&partial, &work)?;
-        fs::File::open(&folder)?.sync_all()
+        fs::rename(&partial, &work)
     };
     let recorded = filled.and_then(|()| {
         let manifest = Manifest::of_folder(&partial).doing(&action)?;
         let digest = manifest.digest().doing(&action)?;
-        ledger.record_saved(claim, &saved, &digest, || put_in_place(&manifest).doing(&action))
+        ledger.place_work(claim, || put_in_place(&manifest).doing(&action))?;
+        fs::File::open(&folder).and_then(|folder| folder.sync_all()).doing(&action)?;
+        ledger.record_saved(claim, &saved, &digest)
     });
     // This process's temporary folder always goes. Those of a labctl that died go only once there is a whole copy.
     if let Ok(entries) = fs::read_dir(&folder) {

@@ -75,7 +75,7 @@ impl ServiceLogs<'_> {
         let mut shortened = Vec::new();
         for service in self.handle.services()? {
             let mut file = NamedTempFile::new_in(folder).doing(&action)?;
-            let mut sink = StartAndEnd::new(&mut file, SAVED_PART_SIZE, tempfile::tempfile_in(folder).doing(&action)?);
+            let mut sink = StartAndEnd::new(&mut file, SAVED_PART_SIZE, folder);
             self.read(&service.name, &mut sink)?;
             let dropped = sink.finish().doing(&action)?;
 

@@ -23,13 +23,9 @@ pub(super) struct HandedOver<'a> {
 
 impl<'a> WarmWorker<'a> {
     /// Records the worker in the ledger. Nothing is started until [`Self::warm_up`].
-    pub fn register(context: &'a BatchContext<'a>, condition: &'a Condition) -> Result<Self> {
-        let worker = Worker::register(context, &condition.setup, None, WorkerRole::Agent, None)?;
+    pub fn register(context: &'a BatchContext<'a>, condition: &'a Condition, id: WorkerId) -> Result<Self> {
+        let worker = Worker::register_as(id, context, &condition.setup, None, WorkerRole::Agent, None)?;
         Ok(Self { condition, worker, prompt: None })
-    }
-
-    pub fn id(&self) -> &WorkerId {
-        &self.worker.id
     }
 
     /// The worker's line in the progress display.

@@ -69,7 +69,18 @@ impl<'a> Worker<'a> {
         role: WorkerRole,
         number: Option<u32>,
     ) -> Result<Self> {
-        let id = WorkerId::generate();
+        Self::register_as(WorkerId::generate(), context, setup, attempt, role, number)
+    }
+
+    /// Like [`Self::register`], for a caller that has chosen the id.
+    pub fn register_as(
+        id: WorkerId,
+        context: &'a BatchContext<'a>,
+        setup: &'a Setup,
+        attempt: Option<&AttemptId>,
+        role: WorkerRole,
+        number: Option<u32>,
+    ) -> Result<Self> {
         let new = NewWorker {
             id: &id,
             batch: &context.batch,

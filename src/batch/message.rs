@@ -6,6 +6,7 @@ use crate::attempt::AttemptEvent;
 use crate::diagnostic::Result;
 use crate::model::{AttemptId, WorkerId};
 use crate::outcome::ChecksHealth;
+use std::time::Duration;
 
 /// A condition is one assignment under one variant. Here it is given by its index in the batch's list of conditions.
 pub enum SchedulerMessage {
@@ -13,8 +14,10 @@ pub enum SchedulerMessage {
     Event(AttemptEvent),
     /// A warm worker, which is one started ahead of its trial, is ready.
     WarmWorkerReady(WorkerId),
-    /// A warm worker has failed or been dismissed, and is about to be removed.
+    /// A warm worker has failed, or was not there for its start or its check, having left the pool.
     WarmWorkerLost(WorkerId),
+    /// The ready warm workers have been checked, which took this long.
+    WarmWorkersChecked(Duration),
     AttemptEnded(AttemptId, AttemptEnd),
     /// The building of a condition's images has ended.
     BuildEnded {
@@ -35,7 +38,7 @@ pub enum SchedulerMessage {
     RuntimeBack,
     /// The cleaning up of abandoned attempts and workers has ended.
     Recovered(CleanupCounts),
-    /// The last message of a thread that had an attempt or a warm worker.
+    /// The last message of a thread whose task counts as a worker.
     WorkerThreadEnded,
     /// The last message of any other thread.
     HelperThreadEnded,

@@ -28,6 +28,7 @@ mod ownership;
 pub mod parallel;
 mod pauses;
 mod pins;
+mod pooled_worker;
 mod preflight;
 mod prepared;
 mod recover;

@@ -73,7 +73,9 @@ impl Runner<'_> {
     pub(super) fn find_abandoned(&self, own_work: &OwnWork) -> Result<Abandoned> {
         // These are read before the runners, so that a runner that starts meanwhile is not taken for dead.
         let owned_attempts = self.ledger.owned_attempts()?;
-        let mut workers = self.ledger.workers()?;
+        // A worker with an attempt goes with that attempt. One without a runner has been left to the operator.
+        let are_own_in_use = matches!(own_work, OwnWork::Busy { left_behind, .. } if left_behind.is_empty());
+        let mut workers = self.ledger.workers_without_attempt(are_own_in_use.then_some(&self.id))?;
         let active_runners = self.other_active_runners()?;
 
         let mut attempts: BTreeMap<BatchId, Vec<OwnedAttempt>> = BTreeMap::new();
@@ -84,8 +86,7 @@ impl Runner<'_> {
             }
         }
         workers.retain(|worker| {
-            // A worker with an attempt goes with that attempt. One without a runner has been left to the operator.
-            let (None, Some(runner)) = (&worker.attempt, &worker.runner) else { return false };
+            let Some(runner) = &worker.runner else { return false };
             if let OwnWork::Busy { left_behind, .. } = own_work
                 && *runner == self.id
             {

@@ -7,6 +7,8 @@
 //! The loop owns all the state of the run, and waits for nothing but its next message. Whatever is slow is a [`Task`]
 //! on a thread of its own.
 
+mod starts;
+
 use super::admission::{Admission, AttemptEnd, ConditionDependencies};
 use super::condition_status::{ConditionStatus, ConditionStop};
 use super::message::SchedulerMessage;
@@ -22,8 +24,8 @@ use super::{BatchStatus, BatchSummary, Runner};
 use crate::attempt::{AttemptEvent, BatchContext, Condition};
 use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::files;
-use crate::lab::{BatchSettings, GradingMode};
-use crate::ledger::{CancelMode, Claim, ConditionName, EventKind};
+use crate::lab::BatchSettings;
+use crate::ledger::{CancelMode, EventKind, urgently};
 use crate::model::{AttemptId, ProgressEvent, Time, WorkerId};
 use crate::outcome::{ChecksHealth, Interruption, Trouble};
 use std::collections::{HashMap, HashSet};
@@ -35,10 +37,14 @@ const STOPPED_VARIANT_HINT: &str = "once that is mended, `labctl resume` runs th
 
 /// The longest that the loop waits for a message before it looks at the batch again.
 const TICK_INTERVAL: Duration = Duration::from_millis(200);
+/// How long the loop waits for further messages after one has come, so that a large batch does not make a pass for each.
+const GATHERING_TIME_PER_WORKER: Duration = Duration::from_micros(5);
 /// How often the loop looks for attempts and workers that have been abandoned.
 const RECOVERY_INTERVAL: Duration = Duration::from_secs(1);
 /// How long it waits instead when some could not be cleaned up.
 const FAILED_RECOVERY_INTERVAL: Duration = Duration::from_secs(20);
+/// The least time between two checks that the warm workers are still healthy.
+const MIN_WARM_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// How many open files to allow for each worker.
 const OPEN_FILES_PER_WORKER: u64 = 24;
 const MAX_PARALLEL_CONTROLS: usize = 4;
@@ -52,14 +58,22 @@ struct Scheduler<'a> {
     /// Decides which conditions may start attempts.
     admission: Admission,
     pool: WarmPool<'a>,
+    /// When the pool may next be planned.
+    planning_due: Instant,
+    /// When to check the warm workers next. `None` while they are being checked.
+    warm_check_due: Option<Instant>,
+    /// When the loop makes its next pass, unless a message comes first.
+    wake_at: Instant,
     /// Tasks that have been decided on, and have no thread yet.
     queued: Vec<Task<'a>>,
-    /// How many tasks, queued or running, have an attempt or a warm worker.
+    /// How many tasks, queued or running, count as a worker.
     worker_threads: usize,
     /// How many other tasks there are.
     helper_threads: usize,
     /// This runner's attempts, each with its condition.
     running: HashMap<AttemptId, usize>,
+    /// The attempts whose workers are still starting.
+    starting: HashSet<AttemptId>,
     /// The attempts that hold a slot. One gives it up when its agent is done, before it is saved and graded.
     slot_holders: HashSet<AttemptId>,
     /// The attempts for which a grader has been started early.
@@ -140,6 +154,7 @@ impl<'a> Scheduler<'a> {
             admission.await_images(index);
         }
         admission.skip_steps_except(&context.ledger.unfinished_conditions(&context.batch)?);
+        let read_settings = || context.ledger.batch(&context.batch)?.read_settings();
         Ok(Self {
             runner: executor.runner,
             context,
@@ -147,10 +162,14 @@ impl<'a> Scheduler<'a> {
             slots,
             admission,
             pool: WarmPool::new(context, slots),
+            planning_due: Instant::now(),
+            warm_check_due: Some(Instant::now()),
+            wake_at: Instant::now(),
             queued: Vec::new(),
             worker_threads: 0,
             helper_threads: 0,
             running: HashMap::new(),
+            starting: HashSet::new(),
             slot_holders: HashSet::new(),
             with_early_grader: HashSet::new(),
             waits: WaitTracker::default(),
@@ -159,8 +178,7 @@ impl<'a> Scheduler<'a> {
             has_last_start_failed: false,
             is_runtime_down: false,
             recovery_due: Some(Instant::now()),
-            stopping_rule: Some(context.ledger.batch(&context.batch)?.read_settings()?)
-                .filter(|settings| settings.policy.until_clear),
+            stopping_rule: context.policy.until_clear.then(read_settings).transpose()?,
             has_new_results: true,
             pauses: Pauses::default(),
             stop_reason: None,
@@ -180,7 +198,11 @@ impl<'a> Scheduler<'a> {
                 }
             });
             loop {
-                let pass = self.make_pass();
+                self.wake_at = Instant::now() + TICK_INTERVAL;
+                let pass = urgently(|| self.make_pass());
+                for worker in std::mem::take(&mut self.pool.dismissed) {
+                    self.queue(Task::RemoveWarmWorker(worker));
+                }
                 for task in std::mem::take(&mut self.queued) {
                     let executor = self.executor.clone();
                     scope.spawn(move || executor.run(task));
@@ -188,8 +210,9 @@ impl<'a> Scheduler<'a> {
                 if pass == Pass::Finish && self.worker_threads + self.helper_threads == 0 {
                     break;
                 }
-                if let Ok(message) = messages.recv_timeout(TICK_INTERVAL) {
+                if let Ok(message) = messages.recv_timeout(self.wake_at.saturating_duration_since(Instant::now())) {
                     self.handle(message, Instant::now());
+                    std::thread::sleep(GATHERING_TIME_PER_WORKER * self.workers() as u32);
                 }
                 for message in messages.try_iter() {
                     self.handle(message, Instant::now());
@@ -270,7 +293,7 @@ impl<'a> Scheduler<'a> {
             self.queue(Task::TestStack { condition });
         }
         self.fill_slots(&statuses)?;
-        self.fill_pool(&statuses, now)?;
+        self.tend_pool(&statuses, now)?;
         Ok(Pass::Continue)
     }
 
@@ -326,115 +349,6 @@ impl<'a> Scheduler<'a> {
         Ok(())
     }
 
-    /// How many more workers may exist. Each slot may have one. As far as memory allows there may be extra ones: the
-    /// pool's, and as many again that are being graded.
-    fn room_for_workers(&self) -> usize {
-        let existing = self.worker_threads;
-        let existing_extra = existing.saturating_sub(self.slots);
-        let extra_that_fit = self.pool.room_in_memory(existing).saturating_add(existing_extra);
-        let max_workers = self.slots + extra_that_fit.min(2 * self.pool.size);
-        let max_on_hosts = self.context.runtime.placement().map_or(usize::MAX, |hosts| hosts.slots().max(1));
-        max_workers.min(max_on_hosts).saturating_sub(existing)
-    }
-
-    fn can_start_attempt(&self) -> bool {
-        self.slot_holders.len() < self.slots && (self.pool.len() > 0 || self.room_for_workers() > 0)
-    }
-
-    /// Claims trials and starts their attempts: first one that tests a failing provider, then those that are ready.
-    fn fill_slots(&mut self, statuses: &[ConditionStatus]) -> Result<()> {
-        let BatchContext { ledger, batch, runner, .. } = self.context;
-        let to_test = self.conditions_where(statuses, |status| matches!(status, ConditionStatus::MayTestProvider(_)));
-        if !to_test.is_empty()
-            && self.can_start_attempt()
-            && let Some(claim) = ledger.claim_least_tried(batch, &to_test, runner)?
-        {
-            self.start_attempt(claim);
-        }
-        let excluded = self.conditions_where(statuses, |status| *status != ConditionStatus::Ready);
-        while self.can_start_attempt() {
-            let Some(claim) = ledger.claim_next(batch, &excluded, runner)? else { break };
-            self.start_attempt(claim);
-        }
-        Ok(())
-    }
-
-    /// Starts the attempt in a warm worker if one suits it, and otherwise in a new one.
-    fn start_attempt(&mut self, claim: Claim) {
-        if let Some(condition) = self.admission.index_of(&claim.condition) {
-            self.admission.attempt_began(condition);
-            self.running.insert(claim.attempt.clone(), condition);
-        }
-        self.slot_holders.insert(claim.attempt.clone());
-        let Some(claim) = self.pool.hand_over(claim) else { return };
-        if self.room_for_workers() == 0 {
-            self.pool.dismiss_newest();
-        }
-        self.queue(Task::Attempt(claim));
-    }
-
-    /// Starts warm workers for the trials that come next, and dismisses those that are not needed.
-    fn fill_pool(&mut self, statuses: &[ConditionStatus], now: Instant) -> Result<()> {
-        // A warm worker could take up for ever the room on a host that a trial is waiting for.
-        if self.awaiting_host.iter().any(|worker| !self.pool.contains(worker)) {
-            self.pool.dismiss_all();
-            return Ok(());
-        }
-        // While a control tries the checks, a worker starts for each free slot.
-        let awaits_control =
-            statuses.contains(&ConditionStatus::AwaitsControl) && self.context.runtime_info.allows_warm_workers;
-        let min_warm = if awaits_control { self.slots.saturating_sub(self.slot_holders.len()) } else { 0 };
-        // The pool fills in step with the share of slots in which labctl only waits. While the slots' own workers are
-        // being created, warm ones would only compete with them.
-        let target = (self.pool.size * self.waits.count(now)).div_ceil(self.slots).max(min_warm);
-        let excluded = self.conditions_where(statuses, |status| {
-            !matches!(status, ConditionStatus::Ready | ConditionStatus::AwaitsControl)
-        });
-        let unmatched = self.pool.match_upcoming_trials(&excluded, self.pool.size.max(min_warm))?;
-        if unmatched.is_empty() && excluded.is_empty() && !awaits_control {
-            self.start_early_graders(target);
-        }
-        for condition in unmatched {
-            if self.pool.len() >= target || self.has_last_start_failed || self.room_for_workers() == 0 {
-                break;
-            }
-            let task = self.pool.add(condition)?;
-            self.queue(Task::Warmup(Box::new(task)));
-        }
-        Ok(())
-    }
-
-    /// Gives the room that no coming trial needs in a pool of `target` workers to the graders of running attempts. Only the
-    /// last attempts' graders are waited for, since the others start while further agents work.
-    fn start_early_graders(&mut self, target: usize) {
-        let context = self.context;
-        // A host's slots are for agents.
-        if context.runtime.placement().is_some() || self.has_last_start_failed {
-            return;
-        }
-        self.with_early_grader.retain(|attempt| self.slot_holders.contains(attempt));
-        while self.pool.len() + self.with_early_grader.len() < target && self.room_for_workers() > 0 {
-            let needs_one = |(attempt, condition): &(&AttemptId, &usize)| {
-                self.slot_holders.contains(*attempt)
-                    && !self.with_early_grader.contains(*attempt)
-                    && context.conditions[**condition].grading() == Some(GradingMode::Fresh)
-            };
-            let Some((attempt, &condition)) = self.running.iter().find(needs_one) else { break };
-            let task = context.early_graders.order(attempt, context.cancel().child());
-            self.with_early_grader.insert(attempt.clone());
-            self.queue(Task::EarlyGrader { condition, task });
-        }
-    }
-
-    fn conditions_where(
-        &self,
-        statuses: &[ConditionStatus],
-        matches: impl Fn(&ConditionStatus) -> bool,
-    ) -> Vec<ConditionName> {
-        let matching = statuses.iter().enumerate().filter(|(_, status)| matches(status));
-        matching.map(|(condition, _)| self.admission.name_of(condition).clone()).collect()
-    }
-
     fn queue(&mut self, task: Task<'a>) {
         if task.counts_as_worker() {
             self.worker_threads += 1;
@@ -454,6 +368,10 @@ impl<'a> Scheduler<'a> {
                 if was_in_pool {
                     self.has_last_start_failed = true;
                 }
+            }
+            // Checking takes at most a tenth of the time, however slow the runtime is.
+            SchedulerMessage::WarmWorkersChecked(time) => {
+                self.warm_check_due = Some(now + MIN_WARM_CHECK_INTERVAL.max(time * 9));
             }
             SchedulerMessage::AttemptEnded(attempt, end) => self.handle_attempt_end(&attempt, &end, now),
             SchedulerMessage::BuildEnded { condition, result } => self.handle_build_end(condition, result),
@@ -476,6 +394,9 @@ impl<'a> Scheduler<'a> {
 
     fn handle_event(&mut self, event: AttemptEvent, now: Instant) {
         match event {
+            AttemptEvent::StartEnded(attempt) => {
+                self.starting.remove(&attempt);
+            }
             AttemptEvent::SlotFreed(attempt) => {
                 self.slot_holders.remove(&attempt);
             }
@@ -528,6 +449,7 @@ impl<'a> Scheduler<'a> {
     fn handle_attempt_end(&mut self, attempt: &AttemptId, end: &AttemptEnd, now: Instant) {
         self.has_new_results = true;
         self.context.early_graders.dismiss(attempt);
+        self.starting.remove(attempt);
         self.slot_holders.remove(attempt);
         let Some(condition) = self.running.remove(attempt) else { return };
         if let AttemptEnd::Trouble { trouble: Trouble::Quota(wait), .. } = end {
@@ -586,7 +508,7 @@ impl<'a> Scheduler<'a> {
 
     /// Makes the batch start nothing more. If the operator must still wait for workers, it tells them so.
     fn stop_starting(&mut self, reason: StopReason) {
-        if self.stop_reason.is_none() && self.worker_threads > 0 && !matches!(reason, StopReason::AllStopped(_)) {
+        if self.stop_reason.is_none() && self.workers() > 0 && !matches!(reason, StopReason::AllStopped(_)) {
             self.runner.observer.observe(ProgressEvent::Note(&format!("{reason}; starting nothing more")));
         }
         self.stop_reason = Some(reason);

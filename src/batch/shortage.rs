@@ -14,7 +14,7 @@ pub fn describe_shortage(context: &BatchContext) -> Option<String> {
     if let Some(disk) = disks.find(|disk| free_space(disk).is_some_and(|free| free < policy.min_free_disk)) {
         return Some(format!("less than {} of disk is free under {}", policy.min_free_disk, disk.display()));
     }
-    let used_by_workers = context.memory.total_use(Instant::now());
+    let used_by_workers = || context.memory.total_use(Instant::now());
     if free_worker_memory(context.runtime_info.worker_memory, used_by_workers) < policy.min_free_memory {
         return Some(format!("less than {} of memory is free", policy.min_free_memory));
     }
@@ -23,12 +23,12 @@ pub fn describe_shortage(context: &BatchContext) -> Option<String> {
 
 /// The memory that is free on the machine that the workers use. Where something else decides whether a worker fits,
 /// it is that of this machine, which labctl itself needs.
-fn free_worker_memory(worker_memory: WorkerMemory, used_by_workers: Size) -> Size {
+fn free_worker_memory(worker_memory: WorkerMemory, used_by_workers: impl FnOnce() -> Size) -> Size {
     match worker_memory {
         WorkerMemory::ThisMachine | WorkerMemory::ManagedElsewhere => free_memory(),
         // An engine does not say how much of its machine's memory is free.
         WorkerMemory::OtherMachine { total } => {
-            Size(Capacity::usable_memory(total).0.saturating_sub(used_by_workers.0))
+            Size(Capacity::usable_memory(total).0.saturating_sub(used_by_workers().0))
         }
     }
 }
@@ -41,7 +41,7 @@ mod tests {
     fn an_engine_on_another_machine_has_only_its_own_memory() {
         let engine = WorkerMemory::OtherMachine { total: Size::mebibytes(2048) };
         for (used, free) in [(0, 1536), (1400, 136), (1900, 0)] {
-            assert_eq!(free_worker_memory(engine, Size::mebibytes(used)), Size::mebibytes(free));
+            assert_eq!(free_worker_memory(engine, || Size::mebibytes(used)), Size::mebibytes(free));
         }
     }
 }

@@ -78,9 +78,10 @@ fn measure(workers: u32, trials: u32, agent_seconds: u32) {
     assert_eq!(summary.pass, trials);
     let seconds = started.elapsed().as_secs_f64();
     let peak_mebibytes = getrusage(UsageWho::RUSAGE_SELF).unwrap().max_rss() / 1024;
+    let agents_alone = f64::from(trials / workers * agent_seconds);
     println!(
-        "  {workers} workers, {trials} trials of {agent_seconds} s: {seconds:.1} s where agents alone take {}; {:.0} trials a second; {} s of CPU; {peak_mebibytes} MiB",
-        trials / workers * agent_seconds,
+        "  {workers} workers, {trials} trials of {agent_seconds} s: {seconds:.1} s, with the slots {:.1}% full; {:.0} trials a second; {} s of CPU; {peak_mebibytes} MiB",
+        100.0 * agents_alone / seconds,
         f64::from(trials) / seconds,
         cpu_seconds() - cpu_before,
     );
@@ -94,4 +95,16 @@ fn every_trial_passes_at_scale() {
     measure(10, 2000, 0);
     measure(100, 300, 30);
     measure(1000, 3000, 30);
+}
+
+/// It has more trials than may start at once.
+#[test]
+fn a_crowd_of_workers_runs_each_trial_once_and_leaves_none() {
+    let folder = tempfile::tempdir().unwrap();
+    let plan = Plan { repeat: Some(240), agent_command: Some("sleep 2".into()), ..Plan::default() };
+    let summary = run_batch(folder.path(), |_, _| Arc::new(SimulatedRuntime { panics_in: None }), 120, plan);
+    let ledger = rusqlite::Connection::open(folder.path().join(".labctl/ledger.db")).unwrap();
+    let sql = "SELECT (SELECT count(*) FROM attempts), (SELECT count(*) FROM workers WHERE removed_at IS NULL)";
+    let (attempts, workers_left): (u32, u32) = ledger.query_row(sql, [], |row| row.try_into()).unwrap();
+    assert_eq!((summary.pass, attempts, workers_left), (240, 240, 0));
 }

@@ -6,36 +6,47 @@ use super::admission::{AttemptEnd, StackTest};
 use super::message::SchedulerMessage;
 use super::notify::notify;
 use super::pins::pin_late_software;
+use super::pooled_worker::PooledWorker;
 use super::recover::{Abandoned, CleanupCounts};
-use super::warm_pool::WarmupTask;
 use super::{BatchSummary, Runner};
-use crate::attempt::{self, Attempt, AttemptEvent, BatchContext, EarlyGraderTask, OutageCheck, Purpose, WarmWorker};
+use crate::attempt::{self, Attempt, AttemptEvent, BatchContext, EarlyGraderTask, OutageCheck, Purpose};
 use crate::diagnostic::{ErrorKind, Result, without_panic};
-use crate::ledger::Claim;
+use crate::ledger::{Claim, urgently};
 use crate::model::{Cancel, Cause, ProgressEvent, WorkerId};
 use crate::outcome::{ChecksHealth, Ruling, Trouble};
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 use std::sync::mpsc::Sender;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 const RUNTIME_POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 /// The work of one thread. A condition (one assignment under one variant) is given by its index in the batch's list.
 pub enum Task<'a> {
-    /// Runs a claimed attempt in a new worker.
-    Attempt(Claim),
-    /// Starts a worker ahead of time, and then runs the attempt that is handed to it.
-    Warmup(Box<WarmupTask<'a>>),
+    /// Runs a claimed attempt: in this warm worker if that is sound, and otherwise in a new one.
+    Attempt(Claim, Option<Arc<PooledWorker<'a>>>),
+    StartWarmWorker(Arc<PooledWorker<'a>>),
+    CheckWarmWorkers(Vec<Arc<PooledWorker<'a>>>),
+    RemoveWarmWorker(Arc<PooledWorker<'a>>),
     /// Starts the grader of a running attempt, and keeps it until the attempt takes it.
-    EarlyGrader { condition: usize, task: EarlyGraderTask },
+    EarlyGrader {
+        condition: usize,
+        task: EarlyGraderTask,
+    },
     /// Removes a worker that nothing uses any more.
     Remove(WorkerId),
     /// Fetches or builds a condition's images.
-    Build { condition: usize },
+    Build {
+        condition: usize,
+    },
     /// Tries a condition's checks on work that is known to be sound.
-    Control { condition: usize },
+    Control {
+        condition: usize,
+    },
     /// Starts a throwaway worker, to see whether a failing stack works again.
-    TestStack { condition: usize },
+    TestStack {
+        condition: usize,
+    },
     /// Waits until the runtime answers again.
     AwaitRuntime,
     /// Cleans up abandoned attempts and workers.
@@ -56,9 +67,10 @@ pub struct TaskExecutor<'a> {
 }
 
 impl Task<'_> {
-    /// Whether its worker counts towards the batch's limit on workers. Throwaway workers do not.
+    /// Whether its worker counts towards the batch's limit on workers. Throwaway workers do not, and a warm worker is
+    /// counted by its pool for as long as it is there.
     pub fn counts_as_worker(&self) -> bool {
-        matches!(self, Self::Attempt(_) | Self::Warmup(_) | Self::EarlyGrader { .. })
+        matches!(self, Self::Attempt(..) | Self::RemoveWarmWorker(_) | Self::EarlyGrader { .. })
     }
 }
 
@@ -71,12 +83,20 @@ impl<'a> TaskExecutor<'a> {
             SchedulerMessage::HelperThreadEnded
         };
         match task {
-            Task::Attempt(claim) => self.run_attempt(claim, None),
-            Task::Warmup(task) => {
-                if let Some(handover) = task.await_trial(|message| self.send(message)) {
-                    self.run_attempt(handover.claim, handover.worker);
+            Task::Attempt(claim, warm) => self.run_attempt(claim, warm.as_deref()),
+            Task::StartWarmWorker(worker) => self.send(if worker.start() {
+                SchedulerMessage::WarmWorkerReady(worker.id.clone())
+            } else {
+                SchedulerMessage::WarmWorkerLost(worker.id.clone())
+            }),
+            Task::CheckWarmWorkers(workers) => {
+                let began = Instant::now();
+                for lost in workers.iter().filter(|worker| !worker.check()) {
+                    self.send(SchedulerMessage::WarmWorkerLost(lost.id.clone()));
                 }
+                self.send(SchedulerMessage::WarmWorkersChecked(began.elapsed()));
             }
+            Task::RemoveWarmWorker(worker) => worker.remove(),
             Task::EarlyGrader { condition, task } => {
                 self.show_problem(without_panic(|| task.run(self.context, &self.context.conditions[condition])));
             }
@@ -108,9 +128,10 @@ impl<'a> TaskExecutor<'a> {
         self.send(last_message);
     }
 
-    fn run_attempt(&self, claim: Claim, worker: Option<WarmWorker<'a>>) {
+    fn run_attempt(&self, claim: Claim, warm: Option<&PooledWorker<'a>>) {
+        let worker = warm.and_then(PooledWorker::take);
         let attempt = claim.attempt.clone();
-        let result = without_panic(|| Attempt::open(self.context, claim)?.drive(Purpose::Run(worker.map(Box::new))));
+        let result = without_panic(|| urgently(|| Attempt::open(self.context, claim))?.drive(Purpose::Run(worker)));
         let end = match result {
             Ok(Some(ruling)) => attempt_end(ruling),
             Ok(None) => AttemptEnd::Inconclusive,

@@ -3,6 +3,7 @@
 //! A turn is one run of the agent. Where the plan allows several rounds, an agent whose work fails the checks gets
 //! another turn in the same attempt.
 
+use super::cached::CachedStatements;
 use super::columns::Json;
 use super::reports::REPORT_COLUMNS;
 use super::{Claim, GradingKind, Ledger, NewRuling, Stage, rulings, stages};
@@ -43,8 +44,8 @@ impl Ledger {
     ) -> Result<()> {
         let values = (prompt_digest, Json(&site.limits), &site.host, &claim.attempt);
         self.write_claimed(claim, |transaction| {
-            transaction.execute("UPDATE workers SET attempt = ? WHERE id = ?", (&claim.attempt, worker))?;
-            transaction.execute("UPDATE attempts SET prompt = ?, limits = ?, host = ? WHERE id = ?", values)?;
+            transaction.execute_cached("UPDATE workers SET attempt = ? WHERE id = ?", (&claim.attempt, worker))?;
+            transaction.execute_cached("UPDATE attempts SET prompt = ?, limits = ?, host = ? WHERE id = ?", values)?;
             Ok(())
         })?;
         self.update_attempt_record(&claim.attempt);
@@ -56,7 +57,7 @@ impl Ledger {
         let seconds = duration.as_millis() as f64 / 1000.0;
         let sql = "UPDATE attempts SET agent_status = ?, agent_seconds = coalesce(agent_seconds, 0) + ? WHERE id = ?";
         self.write_claimed(claim, |transaction| {
-            transaction.execute(sql, (status, seconds, &claim.attempt))?;
+            transaction.execute_cached(sql, (status, seconds, &claim.attempt))?;
             Ok(())
         })
     }
@@ -66,8 +67,10 @@ impl Ledger {
     pub fn begin_round(&self, claim: &Claim, failed: &NewRuling, next_evidence: &Evidence) -> Result<()> {
         self.write_claimed(claim, |transaction| {
             rulings::insert(transaction, &claim.attempt, GradingKind::Round, &claim.batch, failed)?;
-            transaction
-                .execute("UPDATE attempts SET ending = NULL, saved_entries = NULL WHERE id = ?", [&claim.attempt])?;
+            transaction.execute_cached(
+                "UPDATE attempts SET ending = NULL, saved_entries = NULL WHERE id = ?",
+                [&claim.attempt],
+            )?;
             stages::enter(transaction, &claim.attempt, Stage::Feedback, next_evidence)
         })
     }
@@ -89,10 +92,10 @@ impl Ledger {
              SELECT ?1, 1, {REPORT_COLUMNS} FROM reports WHERE attempt = ?2"
         );
         self.write_claimed(claim, |transaction| {
-            transaction.execute(&copy_columns, (&claim.attempt, earlier))?;
-            transaction.execute(&copy_report, (&claim.attempt, earlier))?;
+            transaction.execute_cached(&copy_columns, (&claim.attempt, earlier))?;
+            transaction.execute_cached(&copy_report, (&claim.attempt, earlier))?;
             for copy_rows in COPY_TURN_ROWS {
-                transaction.execute(copy_rows, (&claim.attempt, earlier))?;
+                transaction.execute_cached(copy_rows, (&claim.attempt, earlier))?;
             }
             Ok(())
         })

@@ -4,6 +4,7 @@
 //! first may yet wake up, so a write that needs a [`Claim`] checks it in the same transaction.
 
 use super::Ledger;
+use super::cached::CachedStatements;
 use crate::diagnostic::{Error, Result};
 use crate::model::{AttemptId, BatchId, RunnerId};
 use rusqlite::{Connection, Transaction};
@@ -76,12 +77,12 @@ impl Ledger {
     pub fn take_over(&self, attempt: &AttemptId, owner: Option<&RunnerId>, runner: &RunnerId) -> Result<Option<Claim>> {
         self.write(|transaction| {
             let sql = "UPDATE attempts SET runner = ? WHERE id = ? AND runner IS ?";
-            let changed_rows = transaction.execute(sql, (runner, attempt, owner))?;
+            let changed_rows = transaction.execute_cached(sql, (runner, attempt, owner))?;
             if changed_rows == 0 {
                 return Ok(None);
             }
             let sql = "UPDATE workers SET runner = ? WHERE attempt = ? AND removed_at IS NULL";
-            transaction.execute(sql, (runner, attempt))?;
+            transaction.execute_cached(sql, (runner, attempt))?;
             read_claim(transaction, attempt).map(Some)
         })
     }
@@ -111,7 +112,7 @@ pub(super) fn read_claim(connection: &Connection, attempt: &AttemptId) -> rusqli
                    (SELECT count(slept_seconds) FROM attempts WHERE trial = trials.id AND id != ?1), replay_of,
                    EXISTS (SELECT 1 FROM results WHERE attempt = replay_of AND verdict = 'pass')
                FROM attempts JOIN trials ON trials.id = trial WHERE attempts.id = ?1";
-    connection.query_row(sql, [attempt], |row| {
+    connection.query_row_cached(sql, [attempt], |row| {
         let (
             runner,
             batch,

@@ -5,6 +5,7 @@
 //! the checks.
 
 use super::Ledger;
+use super::cached::CachedStatements;
 use super::columns::Json;
 use crate::diagnostic::Result;
 use crate::model::{AttemptId, BatchId, RunnerId};
@@ -68,7 +69,7 @@ impl Ledger {
     /// The most results that any passing run of these checks on `work` has printed.
     pub fn most_passing_results(&self, checks: &str, work: ControlWork) -> Result<Option<u32>> {
         let sql = "SELECT max(results) FROM controls WHERE checks = ? AND work = ? AND passed";
-        self.read(|connection| connection.query_row(sql, (checks, work), |row| row.get(0)))
+        self.read(|connection| connection.query_row_cached(sql, (checks, work), |row| row.get(0)))
     }
 
     /// The attempt whose work most recently passed these checks as a control, among those whose files are not deleted.

@@ -1,6 +1,7 @@
 //! The append-only log of what happened in each batch and its attempts.
 
 use super::Ledger;
+use super::cached::CachedStatements;
 use super::columns::enum_columns;
 use crate::diagnostic::Result;
 use crate::model::{AttemptId, BatchId, Time};
@@ -100,7 +101,7 @@ pub(super) fn insert(
     text: &str,
 ) -> rusqlite::Result<()> {
     transaction
-        .execute("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?)", (Time::now(), batch, attempt, kind, text))?;
+        .execute_cached("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?)", (Time::now(), batch, attempt, kind, text))?;
     Ok(())
 }
 

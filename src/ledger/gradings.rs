@@ -4,6 +4,7 @@
 //! run of the checks or regrade, preferring one that gave a verdict.
 
 use super::Ledger;
+use super::cached::CachedStatements;
 use super::columns::enum_columns;
 use crate::diagnostic::Result;
 use crate::model::{AttemptId, BatchId, Cause, Criterion, Grade, Time, Verdict};
@@ -118,7 +119,7 @@ pub(super) fn insert(
     grade: &Grade,
 ) -> rusqlite::Result<i64> {
     let values = (attempt, kind, batch, grade.verdict, grade.cause, &grade.reason, Time::now(), grade.score);
-    transaction.execute("INSERT INTO gradings VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", values)?;
+    transaction.execute_cached("INSERT INTO gradings VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", values)?;
     let grading = transaction.last_insert_rowid();
     let mut insert = transaction.prepare_cached("INSERT INTO criteria VALUES (?, ?, ?, ?, ?, ?)")?;
     for (position, Criterion { name, passed, skipped, evidence }) in (1..).zip(&grade.criteria) {

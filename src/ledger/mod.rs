@@ -8,6 +8,7 @@ mod attempts;
 mod backup;
 mod batch_lookup;
 mod batches;
+mod cached;
 mod claims;
 mod columns;
 mod controls;
@@ -20,6 +21,7 @@ mod failures;
 mod filter;
 mod findings;
 mod fingerprints;
+mod flush;
 mod gradings;
 mod history;
 mod integrity;
@@ -45,6 +47,7 @@ mod runners;
 mod saved_work;
 mod sightings;
 mod stages;
+mod turns;
 mod uptake;
 mod usage;
 mod work_digests;
@@ -78,22 +81,27 @@ pub use runners::RunnerRecord;
 pub use saved_work::SavedAttempt;
 pub use sightings::{AttemptReview, ExaminedAttempt, Sighting};
 pub use stages::Stage;
+pub use turns::urgently;
 pub use uptake::{Uptake, UptakeItem};
 pub use usage::ServiceUsage;
 pub use workers::{NewWorker, WorkerRecord, WorkerRole, WorkerState};
 
-use crate::diagnostic::Result;
+use crate::diagnostic::{Error, Result};
+use cached::CachedStatements;
+use flush::LogFlusher;
 use open::Storage;
-use parking_lot::Mutex;
 use rusqlite::{Connection, Params, Row, Transaction, TransactionBehavior};
 use std::path::PathBuf;
+use turns::SharedConnection;
 
 /// An open ledger. Threads that share it take turns at its one connection.
 pub struct Ledger {
-    connection: Mutex<Connection>,
+    connection: SharedConnection,
     /// The database file. The folders of attempts and of runners' locks are beside it.
     path: PathBuf,
     storage: Storage,
+    /// `None` for a database that has no write-ahead log. SQLite then flushes each commit itself.
+    flusher: Option<LogFlusher>,
     /// Whether opening the ledger upgraded it.
     pub migration: Migration,
 }
@@ -105,22 +113,28 @@ impl Ledger {
     }
 
     /// Runs `change` in a transaction, which is rolled back if it fails. The database's write lock is taken at the
-    /// start, so what `change` reads stays true until the commit.
+    /// start, so what `change` reads stays true until the commit. It returns once the commit is on the disk.
     fn write<T>(&self, change: impl FnOnce(&Transaction) -> rusqlite::Result<T>) -> Result<T> {
         self.require_writable()?;
-        let mut connection = self.connection.lock();
-        let write = move || {
+        let write = || {
+            let mut connection = self.connection.lock();
             let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
             let value = change(&transaction)?;
             transaction.commit()?;
             Ok(value)
         };
-        write().map_err(|cause| failures::of_write(&self.path, &cause))
+        let value = write().map_err(|cause| failures::of_write(&self.path, &cause))?;
+        if let Some(Err(cause)) = self.flusher.as_ref().map(LogFlusher::flush) {
+            self.require_writable()?;
+            // This is never an error to try again after, as a full disk is, since the change has been made.
+            return Err(Error::lab_files(format!("could not write to the ledger {}: {cause}", self.path.display())));
+        }
+        Ok(value)
     }
 
     /// Runs one statement in a transaction of its own.
     fn execute(&self, sql: &str, parameters: impl Params) -> Result<()> {
-        self.write(|transaction| transaction.execute(sql, parameters))?;
+        self.write(|transaction| transaction.execute_cached(sql, parameters))?;
         Ok(())
     }
 

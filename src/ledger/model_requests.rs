@@ -1,5 +1,6 @@
 //! Stores each request that an attempt's agent made to its model, as the worker's gateway measured it.
 
+use super::cached::CachedStatements;
 use super::columns::Json;
 use super::{Claim, Ledger};
 use crate::diagnostic::Result;
@@ -12,7 +13,7 @@ impl Ledger {
     /// Replaces the attempt's stored requests, since the log that they come from covers all its rounds so far.
     pub fn record_model_requests(&self, claim: &Claim, requests: &[MeteredRequest]) -> Result<()> {
         self.write_claimed(claim, |transaction| {
-            transaction.execute("DELETE FROM model_requests WHERE attempt = ?", [&claim.attempt])?;
+            transaction.execute_cached("DELETE FROM model_requests WHERE attempt = ?", [&claim.attempt])?;
             let mut insert = transaction.prepare_cached("INSERT INTO model_requests VALUES (?, ?, ?)")?;
             for (number, request) in (1..).zip(requests.iter().take(MAX_STORED_REQUESTS)) {
                 insert.execute((&claim.attempt, number, Json(request)))?;

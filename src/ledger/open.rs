@@ -1,10 +1,11 @@
 //! Opens the ledger's file, and notices when that file is not the one that it should be.
 
 use super::failures::{self, needs_repair};
+use super::flush::LogFlusher;
+use super::turns::SharedConnection;
 use super::{Ledger, Migration, migrations};
 use crate::diagnostic::{Error, ErrorContext, ErrorKind, Result};
 use nix::unistd::{AccessFlags, access};
-use parking_lot::Mutex;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -79,9 +80,10 @@ impl Ledger {
 
     pub(super) fn from_connection(connection: Connection, path: &Path, storage: Storage) -> Result<Self> {
         connection.busy_timeout(BUSY_TIMEOUT).doing("open the ledger")?;
-        connection.set_prepared_statement_cache_capacity(64);
-        let connection = Mutex::new(connection);
-        let mut ledger = Self { connection, path: path.into(), storage, migration: Migration::NotNeeded };
+        connection.set_prepared_statement_cache_capacity(128);
+        let connection = SharedConnection::new(connection);
+        let mut ledger =
+            Self { connection, path: path.into(), storage, flusher: None, migration: Migration::NotNeeded };
         let had_attempts = has_attempt_folders(path);
         let format = ledger.check_format()?;
         if format == 0 && had_attempts && ledger.is_lasting() {
@@ -91,6 +93,7 @@ impl Ledger {
         if format < migrations::CURRENT_FORMAT {
             ledger.migration = ledger.migrate()?;
         }
+        ledger.flusher = ledger.read(take_over_flushing)?;
         Ok(ledger)
     }
 
@@ -187,4 +190,14 @@ fn configure(connection: &Connection) -> rusqlite::Result<()> {
         std::thread::sleep(Duration::from_millis(10));
     }
     connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")
+}
+
+/// Has SQLite leave it to the returned flusher to make commits durable, if the database has a write-ahead log.
+fn take_over_flushing(connection: &Connection) -> rusqlite::Result<Option<LogFlusher>> {
+    let mode: String = connection.pragma_query_value(None, "journal_mode", |row| row.get(0))?;
+    // SQLite's own path has its links resolved, and the log is beside that.
+    let Some(database) = connection.path().filter(|_| mode == "wal") else { return Ok(None) };
+    // With this it still flushes whatever is needed to keep the database whole.
+    connection.pragma_update(None, "synchronous", "NORMAL")?;
+    Ok(Some(LogFlusher::new(companion(Path::new(database), "-wal"))))
 }

@@ -3,6 +3,7 @@
 //! A phase's row has no `seconds` until the phase is over. An attempt with several rounds goes through some phases more
 //! than once.
 
+use super::cached::CachedStatements;
 use super::columns::enum_columns;
 use super::{EventKind, Ledger, events, query_rows};
 use crate::diagnostic::Result;
@@ -58,7 +59,7 @@ pub(super) fn begin_phase(transaction: &Transaction, attempt: &AttemptId, next: 
         return Ok(());
     }
     end_phase(transaction, attempt)?;
-    transaction.execute("INSERT INTO phases VALUES (?, ?, ?, NULL)", (attempt, next, Time::now()))?;
+    transaction.execute_cached("INSERT INTO phases VALUES (?, ?, ?, NULL)", (attempt, next, Time::now()))?;
     Ok(())
 }
 
@@ -74,13 +75,13 @@ pub(super) fn end_phase(transaction: &Transaction, attempt: &AttemptId) -> rusql
     let now = Time::now();
     let slept = slept_between(started_at, now).as_secs_f64();
     let sql = "UPDATE phases SET seconds = round(?, 3) WHERE attempt = ? AND seconds IS NULL";
-    transaction.execute(sql, ((now.seconds_after(started_at) - slept).max(0.0), attempt))?;
+    transaction.execute_cached(sql, ((now.seconds_after(started_at) - slept).max(0.0), attempt))?;
     if slept == 0.0 {
         return Ok(());
     }
     let sql = "UPDATE attempts SET slept_seconds = round(coalesce(slept_seconds, 0) + ?, 3) WHERE id = ?
                RETURNING (SELECT batch FROM trials WHERE id = trial)";
-    let batch: BatchId = transaction.query_row(sql, (slept, attempt), |row| row.get(0))?;
+    let batch: BatchId = transaction.query_row_cached(sql, (slept, attempt), |row| row.get(0))?;
     let text = format!(
         "the machine slept or labctl was frozen for {slept:.0} s of the phase `{phase}`, which count towards no limit"
     );

@@ -3,6 +3,7 @@
 //! A runner (a labctl process that drives workers) claims a waiting trial, which begins an attempt. When the attempt
 //! ends, the trial is either done or waits for a retry. Several runners may share one batch's queue.
 
+use super::cached::CachedStatements;
 use super::claims::{self, Claim, ConditionName};
 use super::columns::{Json, enum_columns};
 use super::events::{self, EventKind};
@@ -54,7 +55,18 @@ fn is_zero(count: &u32) -> bool {
 impl Ledger {
     /// Begins an attempt at the first trial that is due, other than those of the `skipped` conditions.
     pub fn claim_next(&self, batch: &BatchId, skipped: &[ConditionName], runner: &RunnerId) -> Result<Option<Claim>> {
-        self.claim_first(&format!("NOT {IS_LISTED} ORDER BY rowid"), batch, skipped, runner)
+        Ok(self.claim_several(batch, skipped, runner, 1)?.pop())
+    }
+
+    /// Like [`Self::claim_next`], for up to `count` trials at once.
+    pub fn claim_several(
+        &self,
+        batch: &BatchId,
+        skipped: &[ConditionName],
+        runner: &RunnerId,
+        count: usize,
+    ) -> Result<Vec<Claim>> {
+        self.claim_first(&format!("NOT {IS_LISTED} ORDER BY rowid"), batch, skipped, runner, count)
     }
 
     /// Begins an attempt at the trial of `conditions` that is due and has the most retries left. This is for an
@@ -67,10 +79,10 @@ impl Ledger {
     ) -> Result<Option<Claim>> {
         let selection =
             format!("{IS_LISTED} ORDER BY (SELECT total(used_retry) FROM attempts WHERE trial = trials.id), rowid");
-        self.claim_first(&selection, batch, conditions, runner)
+        Ok(self.claim_first(&selection, batch, conditions, runner, 1)?.pop())
     }
 
-    /// Begins an attempt at the first due trial that `selection` picks. That is an SQL test followed by an
+    /// Begins an attempt at each of the first `count` due trials that `selection` picks. That is an SQL test followed by an
     /// `ORDER BY`, in which `?2` stands for `conditions`.
     fn claim_first(
         &self,
@@ -78,22 +90,22 @@ impl Ledger {
         batch: &BatchId,
         conditions: &[ConditionName],
         runner: &RunnerId,
-    ) -> Result<Option<Claim>> {
+        count: usize,
+    ) -> Result<Vec<Claim>> {
         let sql = format!(
             "SELECT id FROM trials
-             WHERE batch = ?1 AND state = 'waiting' AND coalesce(not_before <= ?3, 1) AND {selection} LIMIT 1"
+             WHERE batch = ?1 AND state = 'waiting' AND coalesce(not_before <= ?3, 1) AND {selection} LIMIT ?4"
         );
-        let find_due_trial = |connection: &Connection| {
-            Ok(query_rows(connection, &sql, (batch, Json(conditions), Time::now()), |row| row.get::<_, TrialId>(0))?
-                .pop())
+        let find_due_trials = |connection: &Connection| {
+            let parameters = (batch, Json(conditions), Time::now(), count as i64);
+            query_rows(connection, &sql, parameters, |row| row.get::<_, TrialId>(0))
         };
         // An idle runner asks often, so look before taking the write lock.
-        if self.read(find_due_trial)?.is_none() {
-            return Ok(None);
+        if count == 0 || self.read(find_due_trials)?.is_empty() {
+            return Ok(Vec::new());
         }
         self.write(|transaction| {
-            let Some(trial) = find_due_trial(transaction)? else { return Ok(None) };
-            begin_attempt(transaction, &trial, runner).map(Some)
+            find_due_trials(transaction)?.iter().map(|trial| begin_attempt(transaction, trial, runner)).collect()
         })
     }
 
@@ -143,13 +155,13 @@ impl Ledger {
             let not_before = ruling.retry.map(|retry| Time::now() + retry.after);
             let sql = "UPDATE trials SET state = ?, not_before = ?
                        WHERE id = (SELECT trial FROM attempts WHERE id = ? AND ended_at IS NULL) AND state != 'abandoned'";
-            transaction.execute(sql, (state, not_before, attempt))?;
+            transaction.execute_cached(sql, (state, not_before, attempt))?;
 
             let is_final = ruling.retry.is_none();
             let uses_retry = ruling.retry.is_some_and(|retry| retry.is_counted);
             let sql = "UPDATE attempts SET ending = coalesce(ending, ?), final = ?, used_retry = ?, ended_at = ?
                        WHERE id = ? AND ended_at IS NULL";
-            transaction.execute(sql, (ruling.cause, is_final, uses_retry, Time::now(), attempt))?;
+            transaction.execute_cached(sql, (ruling.cause, is_final, uses_retry, Time::now(), attempt))?;
             // An attempt with nothing to grade gets no grading, except to supersede that of an earlier failed save.
             if ruling.rule != DecidingRule::NothingToGrade || claim.has_ended {
                 rulings::insert(transaction, attempt, GradingKind::Checks, &claim.batch, new)?;
@@ -166,7 +178,7 @@ impl Ledger {
                        count(*) FILTER (WHERE state = 'skipped')
                    FROM trials WHERE batch = ?";
         let (waiting, running, done, abandoned, skipped) =
-            self.read(|connection| connection.query_row(sql, [batch], |row| row.try_into()))?;
+            self.read(|connection| connection.query_row_cached(sql, [batch], |row| row.try_into()))?;
         Ok(TrialCounts { waiting, running, done, abandoned, skipped })
     }
 
@@ -176,7 +188,7 @@ impl Ledger {
                        SELECT (SELECT total(seconds) FROM phases WHERE attempt = attempts.id) AS seconds
                        FROM attempts JOIN trials ON trials.id = trial WHERE batch = ? AND final
                        ORDER BY ended_at DESC LIMIT 50)";
-        self.read(|connection| connection.query_row(sql, [batch], |row| row.get(0)))
+        self.read(|connection| connection.query_row_cached(sql, [batch], |row| row.get(0)))
     }
 }
 
@@ -185,8 +197,8 @@ fn begin_attempt(transaction: &Transaction, trial: &TrialId, runner: &RunnerId) 
     let attempt = AttemptId::generate();
     let sql = "INSERT INTO attempts (id, trial, retry_of, runner, started_at)
                VALUES (?1, ?2, (SELECT id FROM attempts WHERE trial = ?2 ORDER BY rowid DESC LIMIT 1), ?3, ?4)";
-    transaction.execute(sql, (&attempt, trial, runner, Time::now()))?;
-    transaction.execute("UPDATE trials SET state = ? WHERE id = ?", (TrialState::Running, trial))?;
+    transaction.execute_cached(sql, (&attempt, trial, runner, Time::now()))?;
+    transaction.execute_cached("UPDATE trials SET state = ? WHERE id = ?", (TrialState::Running, trial))?;
     stages::enter(transaction, &attempt, Stage::Starting, &Evidence::default())?;
     let claim = claims::read_claim(transaction, &attempt)?;
     let (kind, text) = match &claim.retry_of {

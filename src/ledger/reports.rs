@@ -1,5 +1,6 @@
 //! Stores the totals of each attempt's agent: its turns, tool calls, tokens and cost.
 
+use super::cached::CachedStatements;
 use super::{Claim, Ledger};
 use crate::diagnostic::Result;
 use crate::model::{AgentReport, AttemptId, BatchId, ReportedUsage, Tokens};
@@ -43,7 +44,7 @@ impl Ledger {
                 report.reported.cost,
                 report.charged,
             ];
-            transaction.execute(&sql, values)?;
+            transaction.execute_cached(&sql, values)?;
             Ok(())
         })
     }
@@ -72,19 +73,19 @@ impl Ledger {
     /// attempt's cost is known.
     pub fn spent(&self, batch: &BatchId) -> Result<Option<f64>> {
         let sql = format!("SELECT sum(cost) FROM {REPORTS_OF_BATCH}");
-        self.read(|connection| connection.query_row(&sql, [batch], |row| row.get(0)))
+        self.read(|connection| connection.query_row_cached(&sql, [batch], |row| row.get(0)))
     }
 
     /// Whether any of the batch's attempts has a report.
     pub fn has_reports(&self, batch: &BatchId) -> Result<bool> {
         let sql = format!("SELECT EXISTS (SELECT 1 FROM {REPORTS_OF_BATCH})");
-        self.read(|connection| connection.query_row(&sql, [batch], |row| row.get(0)))
+        self.read(|connection| connection.query_row_cached(&sql, [batch], |row| row.get(0)))
     }
 
     /// The dollars that count towards the batch's budget.
     pub fn charged(&self, batch: &BatchId) -> Result<f64> {
         let sql = format!("SELECT total(coalesce(charged, cost)) FROM {REPORTS_OF_BATCH}");
-        self.read(|connection| connection.query_row(&sql, [batch], |row| row.get(0)))
+        self.read(|connection| connection.query_row_cached(&sql, [batch], |row| row.get(0)))
     }
 }
 

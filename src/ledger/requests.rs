@@ -3,6 +3,7 @@
 //! They come from the log of the worker's gateway: the service through which it reaches the model, its documentation
 //! and the hosts that it is allowed.
 
+use super::cached::CachedStatements;
 use super::columns::{enum_columns, serialize_as_text};
 use super::{Claim, Ledger};
 use crate::diagnostic::Result;
@@ -44,7 +45,7 @@ impl Ledger {
     /// Replaces the attempt's recorded requests, since the log that they come from covers all its rounds so far.
     pub fn record_requests(&self, claim: &Claim, requests: &[GatewayRequestCount]) -> Result<()> {
         self.write_claimed(claim, |transaction| {
-            transaction.execute("DELETE FROM requests WHERE attempt = ?", [&claim.attempt])?;
+            transaction.execute_cached("DELETE FROM requests WHERE attempt = ?", [&claim.attempt])?;
             let mut insert = transaction.prepare_cached("INSERT INTO requests VALUES (?, ?, ?, ?, ?, ?, ?)")?;
             for GatewayRequestCount { via, method, target, status, allowed, count } in requests {
                 insert.execute((&claim.attempt, via, method, target, status, allowed, count))?;

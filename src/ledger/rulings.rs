@@ -4,6 +4,7 @@
 //! passed. Its column `awaits` then holds the digest of those checks.
 
 use super::Ledger;
+use super::cached::CachedStatements;
 use super::columns::Json;
 use super::gradings::{self, GradingKind};
 use crate::diagnostic::Result;
@@ -100,7 +101,7 @@ impl Ledger {
     pub fn settle_ruling(&self, open: &OpenRuling, ruling: &Ruling) -> Result<bool> {
         let is_settled = self.write(|transaction| {
             let close = "UPDATE rulings SET awaits = NULL WHERE grading = ? AND awaits NOT NULL";
-            if transaction.execute(close, [open.grading])? == 0 {
+            if transaction.execute_cached(close, [open.grading])? == 0 {
                 return Ok(false);
             }
             let new = NewRuling { ruling, evidence: &open.evidence, checks: None };
@@ -122,6 +123,7 @@ pub(super) fn insert(
 ) -> rusqlite::Result<()> {
     let grading = gradings::insert(transaction, attempt, kind, Some(batch), &ruling.grade)?;
     let awaits = if ruling.awaits_passing_work { *checks } else { None };
-    transaction.execute("INSERT INTO rulings VALUES (?, ?, ?, ?)", (grading, ruling.rule, Json(evidence), awaits))?;
+    transaction
+        .execute_cached("INSERT INTO rulings VALUES (?, ?, ?, ?)", (grading, ruling.rule, Json(evidence), awaits))?;
     Ok(())
 }

@@ -2,6 +2,7 @@
 //!
 //! The files themselves are in a folder beside the ledger.
 
+use super::cached::CachedStatements;
 use super::{Claim, Ledger};
 use crate::diagnostic::Result;
 use crate::files::SaveSummary;
@@ -32,26 +33,20 @@ impl Ledger {
         self.attempt_folder(attempt).join("work.manifest")
     }
 
-    /// Calls `put_in_place` to move the work to its folder, and records how much was saved. The call is made inside the
-    /// transaction that checks the claim, so a runner that has lost the attempt cannot overwrite saved work.
-    pub fn record_saved(
-        &self,
-        claim: &Claim,
-        saved: &SaveSummary,
-        manifest_digest: &str,
-        put_in_place: impl FnOnce() -> Result<()>,
-    ) -> Result<()> {
+    /// Calls `put_in_place` to move the work to its folder. The call is made inside the transaction that checks the claim,
+    /// so a runner that has lost the attempt cannot overwrite saved work.
+    pub fn place_work(&self, claim: &Claim, put_in_place: impl FnOnce() -> Result<()>) -> Result<()> {
+        // The inner result is that of `put_in_place`, and the outer one the database's.
+        self.write_claimed(claim, |_| Ok(put_in_place()))?
+    }
+
+    /// Records how much was saved. The work must be in its folder and on the disk.
+    pub fn record_saved(&self, claim: &Claim, saved: &SaveSummary, manifest_digest: &str) -> Result<()> {
         let [entries, bytes, omitted] = [saved.entries, saved.bytes, saved.omitted].map(u64::cast_signed);
         let sql =
             "UPDATE attempts SET saved_entries = ?, saved_bytes = ?, omitted_entries = ?, work_digest = ? WHERE id = ?";
-        // The inner result is that of `put_in_place`, and the outer one the database's.
-        self.write_claimed(claim, |transaction| {
-            if let Err(error) = put_in_place() {
-                return Ok(Err(error));
-            }
-            transaction.execute(sql, (entries, bytes, omitted, manifest_digest, &claim.attempt))?;
-            Ok(Ok(()))
-        })??;
+        let values = (entries, bytes, omitted, manifest_digest, &claim.attempt);
+        self.write_claimed(claim, |transaction| transaction.execute_cached(sql, values))?;
         self.update_attempt_record(&claim.attempt);
         Ok(())
     }

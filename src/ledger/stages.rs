@@ -3,6 +3,7 @@
 //! Stages are for labctl's own use. Operators see phases, which are coarser, and entering a stage also begins its
 //! phase.
 
+use super::cached::CachedStatements;
 use super::columns::{Json, enum_columns};
 use super::{Claim, Ledger, Phase, phases};
 use crate::diagnostic::Result;
@@ -66,7 +67,7 @@ impl Ledger {
     /// Records that nothing of the attempt is left to do.
     pub fn leave_last_stage(&self, claim: &Claim) -> Result<()> {
         self.write_claimed(claim, |transaction| {
-            transaction.execute("DELETE FROM stages WHERE attempt = ?", [&claim.attempt])?;
+            transaction.execute_cached("DELETE FROM stages WHERE attempt = ?", [&claim.attempt])?;
             phases::end_phase(transaction, &claim.attempt)
         })?;
         self.update_attempt_record(&claim.attempt);
@@ -82,9 +83,9 @@ pub(super) fn enter(
     stage: Stage,
     evidence: &Evidence,
 ) -> rusqlite::Result<()> {
-    transaction.execute("INSERT OR REPLACE INTO stages VALUES (?, ?, ?)", (attempt, stage, Json(evidence)))?;
+    transaction.execute_cached("INSERT OR REPLACE INTO stages VALUES (?, ?, ?)", (attempt, stage, Json(evidence)))?;
     if let Some(ending) = evidence.turn_cause() {
-        transaction.execute("UPDATE attempts SET ending = ? WHERE id = ?", (ending, attempt))?;
+        transaction.execute_cached("UPDATE attempts SET ending = ? WHERE id = ?", (ending, attempt))?;
     }
     phases::begin_phase(transaction, attempt, stage.phase())
 }

@@ -1,5 +1,6 @@
 //! Stores each attempt's uptake: which pages, hints and skills its agent read, and which MCP tools it called.
 
+use super::cached::CachedStatements;
 use super::columns::Json;
 use super::{Claim, GatewayRequestCount, GatewayRoute, Ledger};
 use crate::diagnostic::Result;
@@ -60,9 +61,11 @@ impl Ledger {
     /// Replaces the attempt's uptake, since that covers all its rounds so far.
     pub fn record_uptake(&self, claim: &Claim, uptake: &Uptake) -> Result<()> {
         self.write_claimed(claim, |transaction| {
-            transaction
-                .execute("UPDATE attempts SET watched = ? WHERE id = ?", (Json(&uptake.watched), &claim.attempt))?;
-            transaction.execute("DELETE FROM uptake WHERE attempt = ?", [&claim.attempt])?;
+            transaction.execute_cached(
+                "UPDATE attempts SET watched = ? WHERE id = ?",
+                (Json(&uptake.watched), &claim.attempt),
+            )?;
+            transaction.execute_cached("DELETE FROM uptake WHERE attempt = ?", [&claim.attempt])?;
             let mut insert = transaction.prepare_cached("INSERT INTO uptake VALUES (?, ?, ?, ?, ?)")?;
             for UptakeItem { kind, name, missing, step } in &uptake.items {
                 insert.execute((&claim.attempt, kind, name, missing, step))?;

@@ -1,5 +1,6 @@
 //! Stores the resources that each service of an attempt's worker used.
 
+use super::cached::CachedStatements;
 use super::{Claim, Ledger};
 use crate::diagnostic::Result;
 use crate::model::AttemptId;
@@ -36,7 +37,7 @@ impl Ledger {
                     usage.out_of_memory,
                     usage.restarts,
                 ];
-                transaction.execute("INSERT OR REPLACE INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?)", values)?;
+                transaction.execute_cached("INSERT OR REPLACE INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?)", values)?;
             }
             Ok(())
         })

@@ -3,14 +3,14 @@
 //! A worker is one running copy of a stack. It is recorded before it is created, so a crash cannot leave one that the
 //! ledger does not know.
 
+use super::cached::CachedStatements;
 use super::columns::{Json, enum_columns};
-use super::{Claim, Ledger, Stage, query_rows, stages};
+use super::{Claim, Ledger, Stage, stages};
 use crate::diagnostic::Result;
 use crate::model::{AttemptId, BatchId, RunnerId, RuntimeKind, Time, WorkerId, WorkerInfo};
 use crate::outcome::Evidence;
 use rusqlite::{Params, Transaction};
 use serde::Serialize;
-use std::collections::BTreeSet;
 
 /// What a worker is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display, strum::EnumString)]
@@ -91,7 +91,7 @@ impl Ledger {
             let number = if worker.role == WorkerRole::Agent { free_number(transaction, worker.number)? } else { None };
             let NewWorker { id, batch, attempt, runner, role, stack, .. } = worker;
             let values = (id, batch, attempt, runner, number, role, stack, WorkerState::Starting, Time::now());
-            transaction.execute("INSERT INTO workers VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL, ?, NULL)", values)?;
+            transaction.execute_cached("INSERT INTO workers VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL, ?, NULL)", values)?;
             Ok(number)
         })
     }
@@ -121,8 +121,8 @@ impl Ledger {
         let state = if stage == Stage::Unsaved { WorkerState::Unsaved } else { WorkerState::Held };
         self.write_claimed(claim, |transaction| {
             stages::enter(transaction, &claim.attempt, stage, evidence)?;
-            transaction.execute("UPDATE workers SET state = ?, runner = NULL WHERE id = ?", (state, worker))?;
-            transaction.execute("UPDATE attempts SET runner = NULL WHERE id = ?", [&claim.attempt])?;
+            transaction.execute_cached("UPDATE workers SET state = ?, runner = NULL WHERE id = ?", (state, worker))?;
+            transaction.execute_cached("UPDATE attempts SET runner = NULL WHERE id = ?", [&claim.attempt])?;
             Ok(())
         })?;
         self.update_attempt_record(&claim.attempt);
@@ -142,6 +142,14 @@ impl Ledger {
     /// The attempt's workers that have not been removed.
     pub fn live_workers_of(&self, attempt: &AttemptId) -> Result<Vec<WorkerRecord>> {
         self.query_live_workers("AND attempt = ?", [attempt])
+    }
+
+    /// The workers that belong to a runner and to no attempt, such as warm ones, except those of the runner `except`.
+    pub fn workers_without_attempt(&self, except: Option<&RunnerId>) -> Result<Vec<WorkerRecord>> {
+        self.query_live_workers(
+            "AND +attempt IS NULL AND workers.runner NOT NULL AND workers.runner IS NOT ?",
+            [except],
+        )
     }
 
     /// The workers that have not been removed. `extra_test` is empty, or SQL that begins with `AND`.
@@ -188,8 +196,17 @@ impl Ledger {
 
 /// A number that no existing worker has: `preferred` if it is free, or else the lowest.
 fn free_number(transaction: &Transaction, preferred: Option<u32>) -> rusqlite::Result<Option<u32>> {
-    let sql = "SELECT number FROM workers WHERE removed_at IS NULL AND number NOT NULL";
-    let taken: BTreeSet<u32> = query_rows(transaction, sql, [], |row| row.get(0))?.into_iter().collect();
-    let mut candidates = preferred.into_iter().chain(1..);
-    Ok(candidates.find(|number| !taken.contains(number)))
+    let sql = "SELECT 1 FROM workers WHERE removed_at IS NULL AND number = ?";
+    if preferred.is_some() && !transaction.prepare_cached(sql)?.exists([preferred])? {
+        return Ok(preferred);
+    }
+    let sql = "SELECT number FROM workers WHERE removed_at IS NULL AND number > 0 ORDER BY number";
+    let mut lowest = 1;
+    for taken in transaction.prepare_cached(sql)?.query_map([], |row| row.get::<_, u32>(0))? {
+        if taken? != lowest {
+            break;
+        }
+        lowest += 1;
+    }
+    Ok(Some(lowest))
 }

@@ -4,7 +4,7 @@
 //! cancel between reads. The child has a process group of its own, so that a kill reaches its children too.
 
 use crate::model::{AwakeInstant, Cancel};
-use nix::poll::{PollFd, PollFlags, poll};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use parking_lot::Mutex;
@@ -17,8 +17,9 @@ use std::time::Duration;
 /// How much of the end of stderr is kept.
 const MAX_STDERR_BYTES: usize = 16 << 10;
 
-/// The longest wait between checks of the deadline and the cancel.
-const POLL_INTERVAL_MILLISECONDS: u8 = 50;
+/// The bounds of the wait between checks of the deadline and the cancel.
+const MIN_POLL_INTERVAL: Duration = Duration::from_millis(50);
+const MAX_POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 /// The extra time for reading the last output of a child that is found to have ended when its deadline passes.
 const FINAL_READ_TIMEOUT: Duration = Duration::from_secs(2);
@@ -155,7 +156,7 @@ impl Running {
             self.read_available(&mut [])?;
         }
         loop {
-            if let Some(output) = self.handle.wait_timeout(Duration::from_millis(POLL_INTERVAL_MILLISECONDS.into()))? {
+            if let Some(output) = self.handle.wait_timeout(MIN_POLL_INTERVAL)? {
                 let status = output.status.code().or(output.status.signal().map(|signal| 128 + signal));
                 return Ok(self.kill_reason.unwrap_or(Exit::Status(status.unwrap_or(1))));
             }
@@ -191,10 +192,10 @@ impl Running {
 
     /// Waits briefly for output on either pipe, and reads it. Returns how many bytes of stdout it put in `buffer`.
     fn read_available(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let mut ready = self.ready_pipes(POLL_INTERVAL_MILLISECONDS)?;
+        let mut ready = self.ready_pipes(poll_interval())?;
         if ready.is_empty() && self.handle.try_wait()?.is_some() {
             // The child may have written its last output between the poll and its end.
-            ready = self.ready_pipes(0)?;
+            ready = self.ready_pipes(Duration::ZERO)?;
             if ready.is_empty() {
                 // Only a process that the child left behind can still hold the pipes.
                 let _ = killpg(self.group, Signal::SIGKILL);
@@ -213,12 +214,12 @@ impl Running {
         if ready.stdout { read_or_close(&mut self.stdout, buffer) } else { Ok(0) }
     }
 
-    /// Waits up to `milliseconds` for a pipe to have output or to reach its end.
-    fn ready_pipes(&self, milliseconds: u8) -> io::Result<ReadyPipes> {
+    /// Waits up to `timeout` for a pipe to have output or to reach its end.
+    fn ready_pipes(&self, timeout: Duration) -> io::Result<ReadyPipes> {
         let pipes = [&self.stdout, &self.stderr];
         let mut open: Vec<_> =
             pipes.into_iter().flatten().map(|pipe| PollFd::new(pipe.as_fd(), PollFlags::POLLIN)).collect();
-        while let Err(cause) = poll(&mut open, milliseconds) {
+        while let Err(cause) = poll(&mut open, PollTimeout::try_from(timeout).unwrap_or(PollTimeout::MAX)) {
             if cause != nix::errno::Errno::EINTR {
                 return Err(cause.into());
             }
@@ -229,6 +230,13 @@ impl Running {
         let stderr = self.stderr.is_some() && answers.next().unwrap_or(false);
         Ok(ReadyPipes { stdout, stderr })
     }
+}
+
+/// How long to wait for output between checks of the deadline and the cancel. It is half a millisecond for each child,
+/// since a thousand threads that wake twenty times a second would take most of a CPU.
+fn poll_interval() -> Duration {
+    let children = LIVE_GROUPS.lock().len() as u64;
+    Duration::from_micros(500 * children).clamp(MIN_POLL_INTERVAL, MAX_POLL_INTERVAL)
 }
 
 /// Reads from a pipe, and closes it if it has reached its end.

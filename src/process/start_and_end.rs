@@ -4,6 +4,7 @@ use crate::model::Size;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
 
 /// Passes on the first and the last `part_size` bytes, with a line between them that says how much was dropped.
 ///
@@ -13,14 +14,16 @@ pub struct StartAndEnd<W> {
     part_size: u64,
     /// The bytes that have been offered.
     seen: u64,
-    /// A circular buffer of `part_size` bytes for all that follows the start. It is a file, to save memory.
-    end: File,
+    /// A circular buffer of `part_size` bytes for all that follows the start. It is a file, to save memory, and is
+    /// created only if needed.
+    end: Option<File>,
+    scratch_folder: PathBuf,
 }
 
 impl<W: Write> StartAndEnd<W> {
-    /// `scratch` is an empty file that can be read and written.
-    pub fn new(inner: W, part_size: Size, scratch: File) -> Self {
-        Self { inner, part_size: part_size.0, seen: 0, end: scratch }
+    /// The end of long output is kept in a temporary file in `scratch_folder`.
+    pub fn new(inner: W, part_size: Size, scratch_folder: &Path) -> Self {
+        Self { inner, part_size: part_size.0, seen: 0, end: None, scratch_folder: scratch_folder.into() }
     }
 
     /// Passes on the end of the output, and returns how much was dropped before it.
@@ -31,10 +34,12 @@ impl<W: Write> StartAndEnd<W> {
             writeln!(self.inner, "\n[labctl dropped {dropped} of output here]")?;
             oldest = self.seen % self.part_size;
         }
-        self.end.seek(SeekFrom::Start(oldest))?;
-        io::copy(&mut self.end, &mut self.inner)?;
-        self.end.rewind()?;
-        io::copy(&mut self.end.take(oldest), &mut self.inner)?;
+        if let Some(mut end) = self.end {
+            end.seek(SeekFrom::Start(oldest))?;
+            io::copy(&mut end, &mut self.inner)?;
+            end.rewind()?;
+            io::copy(&mut end.take(oldest), &mut self.inner)?;
+        }
         self.inner.flush()?;
         Ok(dropped)
     }
@@ -48,7 +53,11 @@ impl<W: Write> Write for StartAndEnd<W> {
         if self.seen < self.part_size {
             self.inner.write_all(taken)?;
         } else {
-            self.end.write_all_at(taken, position)?;
+            let end = match &self.end {
+                Some(end) => end,
+                None => self.end.insert(tempfile::tempfile_in(&self.scratch_folder)?),
+            };
+            end.write_all_at(taken, position)?;
         }
         self.seen += taken.len() as u64;
         Ok(taken.len())
@@ -75,7 +84,7 @@ mod tests {
         ] {
             for chunk_size in 1..=12 {
                 let mut kept = Vec::new();
-                let mut sink = StartAndEnd::new(&mut kept, Size(3), tempfile::tempfile().unwrap());
+                let mut sink = StartAndEnd::new(&mut kept, Size(3), &std::env::temp_dir());
                 for chunk in text.as_bytes().chunks(chunk_size) {
                     sink.write_all(chunk).unwrap();
                 }

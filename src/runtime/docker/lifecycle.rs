@@ -135,11 +135,13 @@ pub fn down(engine: &Engine, lab: &LabId, worker: &WorkerId) -> Result<()> {
 
 /// Saves Compose from signalling each container twice, since every signal starts a `runc`. Compose stops any survivor.
 fn kill_running_containers(engine: &Engine, lab: &LabId, worker: &WorkerId) -> Result<()> {
-    for container in resources::find(engine, ResourceKind::Container, lab, Some(worker))? {
-        if container["State"] == "running" {
-            container::try_kill(engine, resources::id_of(&container));
+    let containers = resources::find(engine, ResourceKind::Container, lab, Some(worker))?;
+    // All at once, since each call mostly waits for the kernel to take the container's network apart.
+    std::thread::scope(|scope| {
+        for container in containers.iter().filter(|container| container["State"] == "running") {
+            scope.spawn(|| container::try_kill(engine, resources::id_of(container)));
         }
-    }
+    });
     Ok(())
 }
 
