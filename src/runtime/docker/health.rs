@@ -19,7 +19,9 @@ const DEFAULT_START_INTERVAL: Span = Span::seconds(5);
 
 /// How much of a CPU's time is set aside for one check of a service that is starting. It takes about half of this.
 const START_CHECK_TIME: Duration = Duration::from_millis(100);
-const MAX_START_INTERVAL: Duration = Duration::from_secs(1);
+/// The longest `start_interval` that is set because of other workers, and because of slack.
+const MAX_SHARED_START_INTERVAL: Duration = Duration::from_secs(1);
+const MAX_SLACK: Duration = Duration::from_secs(2);
 
 /// The most that an interval is lengthened to.
 const MAX_LENGTHENED_INTERVAL: Span = Span::seconds(60);
@@ -36,12 +38,12 @@ pub fn adjust(service: &mut Value, engine: &EngineFacts, workers: u32, ready_tim
     }
 }
 
-/// Lengthens a service's `start_interval`, up to a second: so that `workers` that start at once leave the engine's CPUs
+/// Lengthens a service's `start_interval`: so that `workers` that start at once leave the engine's CPUs
 /// time to create them, and to the `slack` by which this worker may be seen late to be ready.
 pub fn pace_start(service: &mut Value, engine: &EngineFacts, workers: u32, slack: Duration) {
     let Some(check) = service.get_mut("healthcheck") else { return };
     let shared = START_CHECK_TIME * workers / engine.cpus.max(1);
-    let interval = Span(shared.max(slack).min(MAX_START_INTERVAL));
+    let interval = Span(shared.min(MAX_SHARED_START_INTERVAL).max(slack.min(MAX_SLACK)));
     if read_span(check, "start_interval").is_some_and(|own| own < interval) {
         write_span(check, "start_interval", interval);
     }
@@ -126,10 +128,11 @@ mod tests {
             paced("100ms", 1, 0),
             paced("100ms", 5, 0),
             paced("100ms", 5, 700),
+            paced("100ms", 5, 9000),
             paced("100ms", 100, 0),
             paced("2s", 100, 0),
         ];
-        assert_eq!(found, ["100ms", "250ms", "700ms", "1000ms", "2s"]);
+        assert_eq!(found, ["100ms", "250ms", "700ms", "2000ms", "1000ms", "2s"]);
     }
 
     #[test]

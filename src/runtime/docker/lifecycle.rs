@@ -8,7 +8,7 @@ use super::{client, container, image_store, podman, project};
 use crate::diagnostic::Result;
 use crate::files::FileSet;
 use crate::model::{Cancel, CountGuard, LabId, WorkerId};
-use crate::process::Finished;
+use crate::process::{Command, Finished};
 use crate::runtime::{LaunchOptions, OwningLab, WorkerSpec};
 use std::path::Path;
 use std::sync::atomic::Ordering::SeqCst;
@@ -94,7 +94,7 @@ fn run_compose_up(
 
     let project = project::for_worker(spec, owner, worker, engine, launch)?;
     let file = project.write(&owner.folder(worker))?;
-    let command = compose(["--ansi", "never", "--file"]).arg(file).args(["up", "--detach", "--no-build"]);
+    let command = waiting_compose(["--ansi", "never", "--file"]).arg(file).args(["up", "--detach", "--no-build"]);
     let mut command =
         engine.add_address_to(command).timeout(launch.ready_timeout).cancel_on(launch.cancel).grace(UP_GRACE_PERIOD);
     for (variable, value) in project.secrets.operator_variables() {
@@ -157,9 +157,14 @@ fn let_starts_go_first(engine: &Engine) {
 fn run_compose_down(engine: &Engine, worker: &WorkerId) -> Result<()> {
     let _permit = engine.compose_commands.acquire(max_commands_at_once(engine)?, &Cancel::default())?;
     let name = project::project_name(worker);
-    let command = compose(["--project-name", &name, "down", "--timeout", "0", "--volumes", "--remove-orphans"]);
+    let command = waiting_compose(["--project-name", &name, "down", "--timeout", "0", "--volumes", "--remove-orphans"]);
     engine.add_address_to(command).capture()?;
     Ok(())
+}
+
+/// A Compose command that does little but wait for the engine. On one thread, Go's runtime takes less CPU for that.
+fn waiting_compose<'a>(arguments: impl IntoIterator<Item = &'a str>) -> Command {
+    compose(arguments).env("GOMAXPROCS", "1")
 }
 
 fn max_commands_at_once(engine: &Engine) -> Result<usize> {

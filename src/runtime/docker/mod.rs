@@ -37,6 +37,7 @@ mod proxies;
 mod resources;
 mod sandbox;
 mod snap;
+mod start_order;
 mod streams;
 mod subnet;
 mod worker;
