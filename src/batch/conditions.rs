@@ -71,7 +71,7 @@ fn check_measure(agent: &Agent, stack: &Stack, measure: Measure) -> Result<()> {
         "the agent `{}` cannot be compared by {measure}, which labctl would not know",
         agent.name()
     ))
-    .hint("labctl knows the tokens of an agent with a `provider` or a `format`, and its cost if it has prices"))
+    .hint(Measure::WHEN_KNOWN))
 }
 
 fn validation_condition(setup: &Setup, case: CaseKind, agent: Agent) -> Condition {

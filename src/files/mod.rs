@@ -26,4 +26,5 @@ pub use marks::{FOLDER_MARK, path_of_entry};
 pub use saver::{SaveLimits, SaveSummary, Saver};
 pub use set::{FileSet, FileSource};
 pub use space::{free_space, is_disk_full};
+pub use text::plain_text;
 pub use tree::{flush_tree, make_readable, remove_tree, size_of_tree};

@@ -20,8 +20,13 @@ pub fn decode(bytes: &[u8]) -> Result<String, NotText> {
     if had_errors {
         return Err(NotText::InvalidBytes);
     }
+    Ok(plain_text(&text))
+}
+
+/// `text` with Unix line ends and no byte order mark.
+pub fn plain_text(text: &str) -> String {
     // A tool that adds a mark without looking leaves two.
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+    text.trim_start_matches('\u{feff}').replace("\r\n", "\n")
 }
 
 /// The byte order mark to put before a frozen file (a batch's stored copy of an input), if it is UTF-16 without one.

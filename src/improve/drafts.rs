@@ -110,7 +110,7 @@ impl DraftReader<'_> {
                 let name = path.strip_prefix(work).unwrap_or(path).to_string_lossy();
                 starter
                     .text(&name)
-                    .is_ok_and(|given| given.is_some_and(|given| given == super::patch::plain_text(text)))
+                    .is_ok_and(|given| given.is_some_and(|given| given == crate::files::plain_text(text)))
             };
             texts.any(|(text, path)| added.copies(&text) && !is_given(&text, &path))
         };

@@ -2,9 +2,9 @@
 //! `instructions/`.
 
 use super::Improvement;
-use super::patch::{Patch, plain_text};
+use super::patch::Patch;
 use crate::diagnostic::{ErrorContext, Result};
-use crate::files::{FileSet, FileSource};
+use crate::files::{FileSet, FileSource, plain_text};
 use crate::guidance::site::{is_served, without_ending};
 use crate::guidance::{INSTRUCTIONS_FILE, SKILL_FILE, SKILLS_FOLDER};
 use crate::lab::Selection;

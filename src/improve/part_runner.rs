@@ -57,7 +57,7 @@ impl PartRunner<'_> {
         let mut context = match self.find(&name)? {
             Some(batch) if !ledger.has_trials_left(&batch.id)? => return self.require_verdicts(batch, &name),
             Some(mut batch) => {
-                self.require_leave_to_go_on()?;
+                self.require_not_stopped()?;
                 if let Some(budget) = self.budget_for(Some(&batch.id))?.filter(|_| self.can_spend(&batch)) {
                     batch.settings["batch_budget"] = budget.0.into();
                     ledger.change_settings(&batch)?;
@@ -66,21 +66,21 @@ impl PartRunner<'_> {
                 self.runner.reopen(&batch.id)?
             }
             None => {
-                self.require_leave_to_go_on()?;
+                self.require_not_stopped()?;
                 self.runner.create(self.as_part(make()?, step)?, self.choice.clone())?
             }
         };
         context.policy.until = self.improvement.draft.settings.policy.until;
         let id = context.batch.clone();
         // `cancel` asks each part that exists, and this one may be newer.
-        self.require_leave_to_go_on()?;
+        self.require_not_stopped()?;
         let trials = counted(ledger.unfinished_trials(&id)?.len(), "trial");
         let at_most = if context.policy.until_clear { "at most " } else { "" };
         self.note(&format!("{name}: batch {id}, {at_most}{trials}"));
         let summary = self.runner.run_to_end(context, self.improvement.draft.settings.workers)?;
         ledger.record_runner_status(&self.runner.id, self.id, None)?;
         if summary.trials.waiting + summary.trials.running > 0 {
-            self.require_leave_to_go_on()?;
+            self.require_not_stopped()?;
             return Err(Unfinished::Stopped(summary.reason.unwrap_or_else(|| format!("{id} has trials left"))));
         }
         self.require_verdicts(ledger.batch(&id)?, &name)
@@ -88,7 +88,7 @@ impl PartRunner<'_> {
 
     /// Has the editor's agent review the attempts that `filter` admits.
     pub fn review_with_model(&self, batch: &BatchId, filter: ResultFilter) -> Result<(), Unfinished> {
-        self.require_leave_to_go_on()?;
+        self.require_not_stopped()?;
         let mut blank = self.as_part(self.improvement.blank_editor()?, self.step("review"))?;
         blank.kind = BatchKind::Review;
         // A review holds its own earlier batches against its budget.
@@ -130,7 +130,7 @@ impl PartRunner<'_> {
         Ok(Some(Dollars(left.max(0.0))))
     }
 
-    fn require_leave_to_go_on(&self) -> Result<(), Unfinished> {
+    fn require_not_stopped(&self) -> Result<(), Unfinished> {
         let policy = &self.improvement.draft.settings.policy;
         let reason = if self.runner.cancel.is_requested() {
             "it was interrupted".into()

@@ -26,7 +26,7 @@ impl Improvement {
     }
 
     /// The first confirmation on these inputs has 1/2 of the 5% of false alarms, the next 1/6, then 1/12 and so on. Those
-    /// sum to 1, however often `improve` is run. This is the number below the line.
+    /// sum to 1, however often `improve` is run. This returns the denominator.
     pub(super) fn shares_of_next_confirmation(&self, ledger: &Ledger) -> Result<u32> {
         let number = ledger.confirmations_of(&self.terms.inputs)? + 1;
         Ok(number * (number + 1))

@@ -1,5 +1,6 @@
 //! A change to some text files of the guidance, and its form as a diff that `git apply` takes.
 
+use crate::files::plain_text;
 use similar::{ChangeTag, TextDiff};
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -23,11 +24,6 @@ pub struct FileChange {
     pub new: String,
     pub added_lines: Vec<String>,
     pub removed_count: usize,
-}
-
-/// `text` with Unix line ends and no byte order mark.
-pub fn plain_text(text: &str) -> String {
-    text.trim_start_matches(BYTE_ORDER_MARK).replace("\r\n", "\n")
 }
 
 /// The lines with their ends, split only where git splits them.

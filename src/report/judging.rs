@@ -102,7 +102,7 @@ fn unknown_values_warning(side: &ComparisonSide, trials: &[TrialOutcome], measur
         return Err(Error::bad_input(format!(
             "`{name}` cannot be compared by {measure}, which none of its passes has"
         ))
-        .hint("labctl knows the tokens of an agent with a `provider` or a `format`, and its cost if it has prices"));
+        .hint(Measure::WHEN_KNOWN));
     }
     Ok((unknown > 0)
         .then(|| format!("`{name}` has {} of unknown {measure}, left out", counted(unknown, "passed trial"))))

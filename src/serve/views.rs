@@ -10,9 +10,11 @@ use crate::ledger::{LATEST, Ledger, ResultFilter};
 use crate::model::{AttemptId, BatchId, Share};
 use crate::report::{self, BatchListEntry, BatchReport, Comparison, ComparisonSide};
 use crate::review::{Finding, FindingList};
+use crate::statistics::Measure;
 use serde::Serialize;
 use serde_json::{Value, json};
 use std::collections::{BTreeSet, HashMap};
+use strum::VariantNames;
 
 const BATCHES_PER_PAGE: u32 = 30;
 /// The highest page number that is accepted, which keeps the number of rows to skip from overflowing.
@@ -101,7 +103,7 @@ pub fn comparison(request: &ViewRequest) -> Result<Comparison> {
     let [a, b] = ComparisonSide::find_both(&request.ledger, given, request.named_batch()?.as_ref())?;
     let measure = request
         .optional("measure")
-        .map(|name| name.parse().map_err(|_| Error::unknown("measure", name, ["pass", "time", "tokens", "cost"])));
+        .map(|name| name.parse().map_err(|_| Error::unknown("measure", name, Measure::VARIANTS.iter().copied())));
     Comparison::of(request.lab, &request.ledger, a, b, &[], measure.transpose()?)
 }
 
@@ -117,7 +119,9 @@ pub fn comparison_form(request: &ViewRequest) -> Result<Value> {
         batches.map(|row| row.name.filter(|name| names.insert(name.clone())).unwrap_or(row.batch.to_string()));
     let sides: Vec<String> = variants.into_iter().chain(batches).collect();
     let comparison = if request.optional("a").is_some() { Some(comparison(request)?) } else { None };
-    Ok(json!({"batch": request.named_batch()?, "sides": sides, "comparison": comparison}))
+    Ok(
+        json!({"batch": request.named_batch()?, "sides": sides, "measures": Measure::VARIANTS, "comparison": comparison}),
+    )
 }
 
 /// An attempt with one page of its transcript.

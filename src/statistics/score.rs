@@ -18,6 +18,7 @@ const SMALLEST_VALUE: f64 = 1e-9;
     Deserialize,
     strum::Display,
     strum::EnumString,
+    strum::VariantNames,
     clap::ValueEnum,
     schemars::JsonSchema,
 )]
@@ -56,6 +57,10 @@ pub enum TrialProgress {
 }
 
 impl Measure {
+    /// The hint for an error that says that a measure is not known.
+    pub const WHEN_KNOWN: &str =
+        "labctl knows the tokens of an agent with a `provider` or a `format`, and its cost if it has prices";
+
     pub fn is_pass(&self) -> bool {
         *self == Self::Pass
     }
