@@ -48,8 +48,11 @@ def run(*command: str | Path, folder: Path, **variables: str) -> Ran:
         )
 
         def watch() -> None:
-            while not ended.wait(0.05):
+            # Often at first, so that a short command has a figure too.
+            pause = 0.002
+            while not ended.wait(pause):
                 peaks.append(peak_mebibytes(child.pid))
+                pause = min(pause * 1.2, 0.05)
 
         threading.Thread(target=watch).start()
         try:

@@ -141,6 +141,5 @@ def measure(bench: Bench) -> None:
             bench.figure(name.format(f"{size:,}"), figures.seconds, "s", f"{figures.mebibytes:.0f} MiB")
             slower = figures.seconds / small[name].seconds
             bench.target("  its time, against a tenth", slower, "×", below=FACTOR * NOISE)
-            if small[name].mebibytes:
-                bench.target("  its memory", figures.mebibytes / small[name].mebibytes, "×", below=FACTOR)
+            bench.target("  its memory", figures.mebibytes / small[name].mebibytes, "×", below=FACTOR)
     bench.peaks = usual_peaks

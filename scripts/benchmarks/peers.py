@@ -106,8 +106,9 @@ class Contest:
         flags.append("--set=shipped_workspace=true")
         write_agent(lab, "asks", Workload("first", 0, 0, is_real=True).agent)
         run(program, *flags, folder=lab, TOKEN=KEY)
-        pins = json.loads(run(program, "show", "latest", "--json", folder=lab).stdout)["pins"]
-        self.workspace_image = next(image for name, image in pins.items() if name.startswith("build workspace"))
+        if program == self.bench.program:
+            pins = json.loads(run(program, "show", "latest", "--json", folder=lab).stdout)["pins"]
+            self.workspace_image = next(image for name, image in pins.items() if name.startswith("build workspace"))
         # A lab with no ledger has no control from that trial.
         shutil.rmtree(lab / ".labctl")
         write_agent(lab, "asks", self.workload.agent)

@@ -162,6 +162,12 @@ impl BatchContext<'_> {
         Ok(if setup.is_built_late { Cow::Owned(self.ledger.pins(&self.batch)?) } else { Cow::Borrowed(&self.pins) })
     }
 
+    /// Whether a worker must be gone before another starts in its place: where hosts or a cluster count workers, or the
+    /// operator wants no extra ones. Elsewhere a worker's memory is free as soon as its removal has begun.
+    pub fn is_short_of_room(&self) -> bool {
+        self.runtime.placement().is_some() || !self.runtime_info.allows_warm_workers || self.policy.warm == Some(0)
+    }
+
     /// Whether the batch has more than one variant.
     pub fn has_variants(&self) -> bool {
         self.conditions.iter().any(|condition| condition.setup.variant != self.conditions[0].setup.variant)

@@ -424,9 +424,9 @@ impl<'a> Attempt<'a> {
         Ok(Next::Decide)
     }
 
-    /// The agent's worker is removed first, to make room for the grader. If that exists already, it is removed meanwhile.
+    /// The agent's worker is removed meanwhile, or first where the grader may need its room.
     fn grade_in_new_worker(&mut self, folder: &Path) -> Result<CheckRun> {
-        if !self.context.early_graders.has(&self.journal.attempt) {
+        if self.context.is_short_of_room() && !self.context.early_graders.has(&self.journal.attempt) {
             self.free_agent_worker()?;
         }
         let unneeded = self.worker.take_if(|_| !self.evidence.has_rounds_left());

@@ -9,7 +9,7 @@ use super::{BatchContext, Condition, services};
 use crate::diagnostic::Result;
 use crate::lab::Setup;
 use crate::ledger::WorkerRole;
-use crate::model::AttemptId;
+use crate::model::{AttemptId, ProgressEvent};
 use std::sync::mpsc::SendError;
 
 impl EarlyGraderTask {
@@ -41,5 +41,9 @@ pub(super) fn take<'a>(
     if services::are_as_they_started(&worker) {
         return Ok(Some(worker));
     }
-    worker.remove().map(|()| None)
+    // If this fails, the ledger still has the worker, and the attempt's last stage tries again.
+    if let Err(error) = worker.remove() {
+        context.observer.observe(ProgressEvent::Problem(&error));
+    }
+    Ok(None)
 }

@@ -71,6 +71,13 @@ impl ProviderWatch {
         }
     }
 
+    /// Reads what is new in the log, and says whether the model has answered, with no request failing since.
+    pub fn has_answered_last(&mut self, journal: &Journal, worker: &Worker) -> bool {
+        self.read_log(journal, worker);
+        let traffic = self.requests.traffic();
+        traffic.successes > 0 && traffic.failures.is_empty()
+    }
+
     /// Probes and copies the transcript's steps, if either is due, and returns the evidence so far. Errors are ignored,
     /// since the next call tries again.
     pub fn follow_up(&mut self, journal: &Journal, worker: &Worker, stop: &Cancel) -> ModelTraffic {

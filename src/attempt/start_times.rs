@@ -17,7 +17,8 @@ impl StartTimes {
     }
 
     /// How late a worker that nobody waits for yet may be seen to be ready. It is zero until one has started.
+    /// It is more than half of a start, so that the second health check usually passes.
     pub fn slack(&self, stack: &str) -> Duration {
-        self.0.lock().get(stack).map_or(Duration::ZERO, |shortest| *shortest / 2)
+        self.0.lock().get(stack).map_or(Duration::ZERO, |shortest| *shortest * 2 / 3)
     }
 }

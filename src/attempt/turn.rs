@@ -17,7 +17,7 @@ use crate::diagnostic::{Error, ErrorContext, Result};
 use crate::ledger::EventKind;
 use crate::model::{AwakeInstant, Span, last_wake};
 use crate::outcome::{Limit, Terms, TurnEvidence, TurnSleep};
-use crate::process::{Capped, Exit};
+use crate::process::{Capped, Exit, Finished};
 use crate::runtime::{Destination, ServiceState};
 use crate::stack::GATEWAY;
 use parking_lot::Mutex;
@@ -177,6 +177,12 @@ impl Turn<'_> {
         let mut supervisor = AgentSupervisor::new(journal, condition, worker, spending);
         process.begin();
         context.tell_scheduler(AttemptEvent::WaitBegan(worker.id.clone()));
+        // After a successful last turn the batch may start another agent at once, unless it could yet learn that a
+        // provider is failing or that its budget is spent.
+        let may_free_slot = |finished: &Finished| {
+            finished.succeeded() && terms.round >= terms.rounds && context.policy.batch_budget.is_none()
+        };
+        let free_slot = || context.tell_scheduler(AttemptEvent::SlotFreed(journal.attempt.clone()));
         let monitor = Monitor::new(journal, worker, spending);
         let finished = monitor.watch(meter, &mut supervisor, session.provider.as_mut(), || {
             let mut output = OutputRecorder { inner: log, printed: &monitor.printed, spending };
@@ -184,14 +190,16 @@ impl Turn<'_> {
             let deadline = if has_provider { Span::MAX } else { timeout };
             let finished = process.command.with_limits(deadline, &monitor.stop).stream(&mut output);
             context.tell_scheduler(AttemptEvent::WaitEnded(worker.id.clone()));
-            // After a successful last turn the batch may start another agent at once, unless it could yet learn that a
-            // provider is failing or that its budget is spent.
-            let may_free_slot = terms.round >= terms.rounds && !has_provider && context.policy.batch_budget.is_none();
-            if may_free_slot && finished.as_ref().is_ok_and(|finished| finished.succeeded()) {
-                context.tell_scheduler(AttemptEvent::SlotFreed(journal.attempt.clone()));
+            if !has_provider && finished.as_ref().is_ok_and(may_free_slot) {
+                free_slot();
             }
             finished
         })?;
+        if let Some(provider) = session.provider.as_mut().filter(|_| may_free_slot(&finished))
+            && provider.has_answered_last(journal, worker)
+        {
+            free_slot();
+        }
         // Collects the last notes and usage, but not if the agent was stopped: its workspace is then about to die.
         if matches!(finished.exit, Exit::Status(_)) {
             supervisor.poll(&worker.cancel);

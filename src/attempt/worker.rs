@@ -172,7 +172,10 @@ impl<'a> Worker<'a> {
             context.tell_scheduler(AttemptEvent::WorkerFailedToStart(host));
         }
         self.info = started?;
-        created_at.get().inspect(|created_at| context.start_times.record(&stack.name, created_at.elapsed()));
+        // The time says little of the services if they were seldom asked.
+        if let Some(created_at) = created_at.get().filter(|_| options.slack.is_zero()) {
+            context.start_times.record(&stack.name, created_at.elapsed());
+        }
         // A runtime with no containers changes some, such as the services' addresses.
         self.variables = project.workspace().environment().into_iter().chain(self.info.environment.clone()).collect();
         for service in project.services() {

@@ -46,6 +46,7 @@ mod shortage;
 mod simulated_runtime;
 #[cfg(test)]
 mod simulation;
+mod start_limit;
 mod state;
 mod stopping;
 mod summary;

@@ -16,6 +16,7 @@ use super::next_action::{self, BatchSituation, NextAction, StopReason};
 use super::pauses::Pauses;
 use super::recover::OwnWork;
 use super::shortage::describe_shortage;
+use super::start_limit::StartLimit;
 use super::stopping::skip_unneeded_trials;
 use super::tasks::{Task, TaskExecutor};
 use super::wait_tracker::WaitTracker;
@@ -43,8 +44,9 @@ const GATHERING_TIME_PER_WORKER: Duration = Duration::from_micros(5);
 const RECOVERY_INTERVAL: Duration = Duration::from_secs(1);
 /// How long it waits instead when some could not be cleaned up.
 const FAILED_RECOVERY_INTERVAL: Duration = Duration::from_secs(20);
-/// The least time between two checks that the warm workers are still healthy.
+/// The bounds of the time between two checks that the warm workers are still healthy.
 const MIN_WARM_CHECK_INTERVAL: Duration = Duration::from_secs(1);
+const MAX_WARM_CHECK_INTERVAL: Duration = Duration::from_secs(10);
 /// How many open files to allow for each worker.
 const OPEN_FILES_PER_WORKER: u64 = 24;
 const MAX_PARALLEL_CONTROLS: usize = 4;
@@ -62,8 +64,8 @@ struct Scheduler<'a> {
     planning_due: Instant,
     /// When to check the warm workers next. `None` while they are being checked.
     warm_check_due: Option<Instant>,
-    /// When the loop makes its next pass, unless a message comes first.
-    wake_at: Instant,
+    /// Set if the last pass has left the pool as it was, because that time had not come.
+    is_planning_put_off: bool,
     /// Tasks that have been decided on, and have no thread yet.
     queued: Vec<Task<'a>>,
     /// How many tasks, queued or running, count as a worker.
@@ -72,8 +74,8 @@ struct Scheduler<'a> {
     helper_threads: usize,
     /// This runner's attempts, each with its condition.
     running: HashMap<AttemptId, usize>,
-    /// The attempts whose workers are still starting.
-    starting: HashSet<AttemptId>,
+    starting_attempts: StartLimit<AttemptId>,
+    starting_warm_workers: StartLimit<WorkerId>,
     /// The attempts that hold a slot. One gives it up when its agent is done, before it is saved and graded.
     slot_holders: HashSet<AttemptId>,
     /// The attempts for which a grader has been started early.
@@ -122,13 +124,17 @@ impl Runner<'_> {
         context.listener = Some(Box::new(move |event| {
             let _ = event_sender.send(SchedulerMessage::Event(event));
         }));
-        let context = &*context;
-        let executor = TaskExecutor { runner: self, context, sender, stopping: context.cancel().child() };
-        let mut scheduler = Scheduler::new(executor, slots)?;
-        crate::process::allow_open_files((slots + scheduler.pool.size) as u64 * OPEN_FILES_PER_WORKER);
-        scheduler.run(&messages, each_tick);
+        let (stop_reason, lab_failure) = {
+            let executor = TaskExecutor { runner: self, context, sender, stopping: context.cancel().child() };
+            let mut scheduler = Scheduler::new(executor, slots)?;
+            crate::process::allow_open_files((slots + scheduler.pool.size) as u64 * OPEN_FILES_PER_WORKER);
+            scheduler.run(&messages, each_tick);
+            (scheduler.stop_reason, scheduler.lab_failure)
+        };
+        // Nothing reads events any more, so from here on an attempt must remove its control's worker itself.
+        context.listener = None;
 
-        if let Some(failure) = scheduler.lab_failure {
+        if let Some(failure) = lab_failure {
             // The ledger cannot be relied on, so whatever is left stays as it is until the cause is mended.
             let reason = StopReason::LabFiles(failure.summary());
             let _ = self.conclude(context, Some(reason));
@@ -139,10 +145,10 @@ impl Runner<'_> {
             self.recover(Some(context))?;
         }
         self.remove_strays(&*context.runtime);
-        if scheduler.stop_reason.is_none() && self.cancel.is_requested() {
+        if stop_reason.is_none() && self.cancel.is_requested() {
             return Ok(Some(StopReason::Interrupted));
         }
-        Ok(scheduler.stop_reason)
+        Ok(stop_reason)
     }
 }
 
@@ -164,12 +170,13 @@ impl<'a> Scheduler<'a> {
             pool: WarmPool::new(context, slots),
             planning_due: Instant::now(),
             warm_check_due: Some(Instant::now()),
-            wake_at: Instant::now(),
+            is_planning_put_off: false,
             queued: Vec::new(),
             worker_threads: 0,
             helper_threads: 0,
             running: HashMap::new(),
-            starting: HashSet::new(),
+            starting_attempts: StartLimit::default(),
+            starting_warm_workers: StartLimit::default(),
             slot_holders: HashSet::new(),
             with_early_grader: HashSet::new(),
             waits: WaitTracker::default(),
@@ -198,7 +205,7 @@ impl<'a> Scheduler<'a> {
                 }
             });
             loop {
-                self.wake_at = Instant::now() + TICK_INTERVAL;
+                self.is_planning_put_off = false;
                 let pass = urgently(|| self.make_pass());
                 for worker in std::mem::take(&mut self.pool.dismissed) {
                     self.queue(Task::RemoveWarmWorker(worker));
@@ -210,7 +217,9 @@ impl<'a> Scheduler<'a> {
                 if pass == Pass::Finish && self.worker_threads + self.helper_threads == 0 {
                     break;
                 }
-                if let Ok(message) = messages.recv_timeout(self.wake_at.saturating_duration_since(Instant::now())) {
+                let until_planning = self.planning_due.saturating_duration_since(Instant::now());
+                let timeout = if self.is_planning_put_off { until_planning.min(TICK_INTERVAL) } else { TICK_INTERVAL };
+                if let Ok(message) = messages.recv_timeout(timeout) {
                     self.handle(message, Instant::now());
                     std::thread::sleep(GATHERING_TIME_PER_WORKER * self.workers() as u32);
                 }
@@ -292,7 +301,7 @@ impl<'a> Scheduler<'a> {
         while let Some(condition) = self.admission.begin_stack_test(now) {
             self.queue(Task::TestStack { condition });
         }
-        self.fill_slots(&statuses)?;
+        self.fill_slots(&statuses, now)?;
         self.tend_pool(&statuses, now)?;
         Ok(Pass::Continue)
     }
@@ -361,7 +370,10 @@ impl<'a> Scheduler<'a> {
     fn handle(&mut self, message: SchedulerMessage, now: Instant) {
         match message {
             SchedulerMessage::Event(event) => self.handle_event(event, now),
-            SchedulerMessage::WarmWorkerReady(worker) => self.pool.mark_ready(&worker),
+            SchedulerMessage::WarmWorkerReady(worker) => {
+                self.starting_warm_workers.end(&worker);
+                self.pool.mark_ready(&worker);
+            }
             SchedulerMessage::WarmWorkerLost(worker) => {
                 // If it was still in the pool, it had not been dismissed, so it has failed.
                 let was_in_pool = self.pool.dismiss(&worker);
@@ -369,9 +381,9 @@ impl<'a> Scheduler<'a> {
                     self.has_last_start_failed = true;
                 }
             }
-            // Checking takes at most a tenth of the time, however slow the runtime is.
+            // On a slow runtime, checking takes about a tenth of the time.
             SchedulerMessage::WarmWorkersChecked(time) => {
-                self.warm_check_due = Some(now + MIN_WARM_CHECK_INTERVAL.max(time * 9));
+                self.warm_check_due = Some(now + (time * 9).clamp(MIN_WARM_CHECK_INTERVAL, MAX_WARM_CHECK_INTERVAL));
             }
             SchedulerMessage::AttemptEnded(attempt, end) => self.handle_attempt_end(&attempt, &end, now),
             SchedulerMessage::BuildEnded { condition, result } => self.handle_build_end(condition, result),
@@ -394,9 +406,7 @@ impl<'a> Scheduler<'a> {
 
     fn handle_event(&mut self, event: AttemptEvent, now: Instant) {
         match event {
-            AttemptEvent::StartEnded(attempt) => {
-                self.starting.remove(&attempt);
-            }
+            AttemptEvent::StartEnded(attempt) => self.starting_attempts.end(&attempt),
             AttemptEvent::SlotFreed(attempt) => {
                 self.slot_holders.remove(&attempt);
             }
@@ -449,7 +459,6 @@ impl<'a> Scheduler<'a> {
     fn handle_attempt_end(&mut self, attempt: &AttemptId, end: &AttemptEnd, now: Instant) {
         self.has_new_results = true;
         self.context.early_graders.dismiss(attempt);
-        self.starting.remove(attempt);
         self.slot_holders.remove(attempt);
         let Some(condition) = self.running.remove(attempt) else { return };
         if let AttemptEnd::Trouble { trouble: Trouble::Quota(wait), .. } = end {

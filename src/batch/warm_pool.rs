@@ -75,7 +75,7 @@ impl<'a> WarmPool<'a> {
     }
 
     /// How many of the workers are still starting.
-    pub fn starting(&self) -> usize {
+    fn starting(&self) -> usize {
         self.members.iter().filter(|member| !member.is_ready).count()
     }
 

@@ -1,5 +1,6 @@
 //! Keeps a recent copy of the ledger beside it, from which `labctl repair` starts.
 
+use super::open::SMALL_CACHE;
 use super::{Ledger, failures};
 use crate::diagnostic::{ErrorContext, Result};
 use crate::model::{Time, random_hex};
@@ -69,7 +70,10 @@ pub fn copy_ledger(ledger: &Path, copy: &Path) -> Result<()> {
     let partial = copy.with_file_name(format!("{PARTIAL_PREFIX}{}", random_hex(4)));
     let copy_and_rename = || {
         Connection::open_with_flags(ledger, OpenFlags::SQLITE_OPEN_READ_ONLY)
-            .and_then(|reader| reader.execute("VACUUM INTO ?", [partial.to_string_lossy()]))
+            .and_then(|reader| {
+                reader.execute_batch(SMALL_CACHE)?;
+                reader.execute("VACUUM INTO ?", [partial.to_string_lossy()])
+            })
             .map_err(|cause| failures::of_read(ledger, &cause).about(format!("could not {action}")))?;
         File::open(&partial).and_then(|file| file.sync_all()).doing(&action)?;
         fs::rename(&partial, copy).doing(&action)

@@ -45,9 +45,9 @@ mod rulings;
 mod runner_locks;
 mod runners;
 mod saved_work;
+mod shared_connection;
 mod sightings;
 mod stages;
-mod turns;
 mod uptake;
 mod usage;
 mod work_digests;
@@ -79,9 +79,9 @@ pub use results::{AttemptResult, ResultCount};
 pub use rulings::{NewRuling, RulingRecord};
 pub use runners::RunnerRecord;
 pub use saved_work::SavedAttempt;
+pub use shared_connection::urgently;
 pub use sightings::{AttemptReview, ExaminedAttempt, Sighting};
 pub use stages::Stage;
-pub use turns::urgently;
 pub use uptake::{Uptake, UptakeItem};
 pub use usage::ServiceUsage;
 pub use workers::{NewWorker, WorkerRecord, WorkerRole, WorkerState};
@@ -91,8 +91,8 @@ use cached::CachedStatements;
 use flush::LogFlusher;
 use open::Storage;
 use rusqlite::{Connection, Params, Row, Transaction, TransactionBehavior};
+use shared_connection::SharedConnection;
 use std::path::PathBuf;
-use turns::SharedConnection;
 
 /// An open ledger. Threads that share it take turns at its one connection.
 pub struct Ledger {

@@ -2,7 +2,7 @@
 
 use super::failures::{self, needs_repair};
 use super::flush::LogFlusher;
-use super::turns::SharedConnection;
+use super::shared_connection::SharedConnection;
 use super::{Ledger, Migration, migrations};
 use crate::diagnostic::{Error, ErrorContext, ErrorKind, Result};
 use nix::unistd::{AccessFlags, access};
@@ -14,6 +14,9 @@ use std::time::{Duration, Instant};
 
 /// How long to wait for another process to release its lock on the database.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// Has SQLite keep 512 KiB of pages in memory, a quarter of its default. The operating system keeps the rest anyway.
+pub(super) const SMALL_CACHE: &str = "PRAGMA cache_size = -512";
 
 /// What a ledger's connection really leads to.
 pub enum Storage {
@@ -179,7 +182,7 @@ fn write_access_error(ledger: &Path) -> Option<Error> {
     Some(Error::lab_files(message).hint("results can still be read; to run anything, copy the lab to a writable disk"))
 }
 
-/// Turns on write-ahead logging (WAL), durable commits and foreign keys.
+/// Turns on write-ahead logging (WAL), durable commits and foreign keys, and limits the cache.
 fn configure(connection: &Connection) -> rusqlite::Result<()> {
     let started = Instant::now();
     // The busy timeout does not cover the first switch to WAL.
@@ -189,6 +192,7 @@ fn configure(connection: &Connection) -> rusqlite::Result<()> {
         }
         std::thread::sleep(Duration::from_millis(10));
     }
+    connection.execute_batch(SMALL_CACHE)?;
     connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")
 }
 

@@ -211,3 +211,20 @@ fn a_grader_that_was_started_early_and_is_never_needed_is_removed() {
         lab.assert_nothing_left();
     }
 }
+
+#[test]
+fn no_more_graders_are_started_early_than_memory_has_room_for() {
+    let lab = lab!(Process);
+    lab.grade_fresh();
+    let mut machine = sysinfo::System::new();
+    machine.refresh_memory();
+    // Half of the free memory then has room for one more worker.
+    lab.extend("db", &format!("    mem_limit: {}m", (machine.available_memory() >> 20) * 35 / 100));
+    let flags = "run -a fetch --repeat 3 --workers 3 --min-free-memory 1m --agent-command";
+    let running = lab.spawn(flags, &[HANG]);
+    lab.await_row("SELECT 1 FROM workers WHERE role = 'grader' AND state = 'working'");
+    assert_eq!(lab.sql("SELECT count(*) FROM workers WHERE role = 'grader'"), ["1"]);
+    lab.run("cancel latest --now").ok();
+    running.finish();
+    lab.assert_nothing_left();
+}

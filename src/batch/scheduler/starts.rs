@@ -3,6 +3,7 @@
 use super::Scheduler;
 use crate::attempt::BatchContext;
 use crate::batch::condition_status::ConditionStatus;
+use crate::batch::start_limit::MAX_STARTS;
 use crate::batch::tasks::Task;
 use crate::diagnostic::Result;
 use crate::lab::GradingMode;
@@ -10,8 +11,6 @@ use crate::ledger::{Claim, ConditionName};
 use crate::model::AttemptId;
 use std::time::{Duration, Instant};
 
-/// The most attempts that start at once, and the most warm workers. More would take much memory, and be ready no sooner.
-const MAX_STARTS: usize = 100;
 /// The longest time for which the pool is left as it is, because planning it was slow.
 const MAX_PLANNING_PAUSE: Duration = Duration::from_millis(500);
 
@@ -26,15 +25,17 @@ impl Scheduler<'_> {
     fn room_for_workers(&self) -> usize {
         let existing = self.workers();
         let existing_extra = existing.saturating_sub(self.slots);
-        let extra_that_fit = self.pool.room_in_memory(existing).saturating_add(existing_extra);
+        // An early grader may have yet to take its memory.
+        let room_in_memory = self.pool.room_in_memory(existing).saturating_sub(self.with_early_grader.len());
+        let extra_that_fit = room_in_memory.saturating_add(existing_extra);
         let max_workers = self.slots + extra_that_fit.min(2 * self.pool.size);
         let max_on_hosts = self.context.runtime.placement().map_or(usize::MAX, |hosts| hosts.slots().max(1));
         max_workers.min(max_on_hosts).saturating_sub(existing)
     }
 
     /// How many more attempts may start. Each needs a slot, and either room for a worker or a warm worker's place.
-    fn room_for_attempts(&self) -> usize {
-        let free_slots = self.slots.saturating_sub(self.slot_holders.len()).min(MAX_STARTS - self.starting.len());
+    fn room_for_attempts(&mut self, now: Instant) -> usize {
+        let free_slots = self.slots.saturating_sub(self.slot_holders.len()).min(self.starting_attempts.room(now));
         if free_slots <= self.pool.len() {
             free_slots
         } else {
@@ -43,17 +44,17 @@ impl Scheduler<'_> {
     }
 
     /// Claims trials and starts their attempts: first one that tests a failing provider, then those that are ready.
-    pub(super) fn fill_slots(&mut self, statuses: &[ConditionStatus]) -> Result<()> {
+    pub(super) fn fill_slots(&mut self, statuses: &[ConditionStatus], now: Instant) -> Result<()> {
         let BatchContext { ledger, batch, runner, .. } = self.context;
         let to_test = self.conditions_where(statuses, |status| matches!(status, ConditionStatus::MayTestProvider(_)));
         if !to_test.is_empty()
-            && self.room_for_attempts() > 0
+            && self.room_for_attempts(now) > 0
             && let Some(claim) = ledger.claim_least_tried(batch, &to_test, runner)?
         {
             self.start_attempt(claim);
         }
         let excluded = self.conditions_where(statuses, |status| *status != ConditionStatus::Ready);
-        for claim in ledger.claim_several(batch, &excluded, runner, self.room_for_attempts())? {
+        for claim in ledger.claim_several(batch, &excluded, runner, self.room_for_attempts(now))? {
             self.start_attempt(claim);
         }
         Ok(())
@@ -65,7 +66,7 @@ impl Scheduler<'_> {
             self.admission.attempt_began(condition);
             self.running.insert(claim.attempt.clone(), condition);
         }
-        self.starting.insert(claim.attempt.clone());
+        self.starting_attempts.begin(claim.attempt.clone(), Instant::now());
         self.slot_holders.insert(claim.attempt.clone());
         let warm = self.pool.take_for(&claim);
         if warm.is_none() && self.room_for_workers() == 0 {
@@ -76,11 +77,12 @@ impl Scheduler<'_> {
 
     /// Has the warm workers checked, and plans the pool anew, as far as each is due.
     pub(super) fn tend_pool(&mut self, statuses: &[ConditionStatus], now: Instant) -> Result<()> {
+        self.with_early_grader.retain(|attempt| self.slot_holders.contains(attempt));
         if self.pool.len() > 0 && self.warm_check_due.take_if(|due| now >= *due).is_some() {
             self.queue(Task::CheckWarmWorkers(self.pool.ready_workers()));
         }
         if now < self.planning_due {
-            self.wake_at = self.wake_at.min(self.planning_due);
+            self.is_planning_put_off = true;
             return Ok(());
         }
         let began = Instant::now();
@@ -111,11 +113,12 @@ impl Scheduler<'_> {
         if unmatched.is_empty() && excluded.is_empty() && !awaits_control {
             self.start_early_graders(target);
         }
-        for condition in unmatched.into_iter().take(MAX_STARTS.saturating_sub(self.pool.starting())) {
+        for condition in unmatched.into_iter().take(self.starting_warm_workers.room(now)) {
             if self.pool.len() >= target || self.has_last_start_failed || self.room_for_workers() == 0 {
                 break;
             }
             let worker = self.pool.add(condition);
+            self.starting_warm_workers.begin(worker.id.clone(), now);
             self.queue(Task::StartWarmWorker(worker));
         }
         Ok(())
@@ -129,8 +132,8 @@ impl Scheduler<'_> {
         if context.runtime.placement().is_some() || self.has_last_start_failed {
             return;
         }
-        self.with_early_grader.retain(|attempt| self.slot_holders.contains(attempt));
-        while self.pool.len() + self.with_early_grader.len() < target && self.room_for_workers() > 0 {
+        let max_graders = target.saturating_sub(self.pool.len()).min(MAX_STARTS);
+        while self.with_early_grader.len() < max_graders && self.room_for_workers() > 0 {
             let needs_one = |(attempt, condition): &(&AttemptId, &usize)| {
                 self.slot_holders.contains(*attempt)
                     && !self.with_early_grader.contains(*attempt)

@@ -37,7 +37,6 @@ mod proxies;
 mod resources;
 mod sandbox;
 mod snap;
-mod start_order;
 mod streams;
 mod subnet;
 mod worker;

@@ -3,7 +3,7 @@
 //! It adds labctl's own part: the project's name, labels, exact image ids, closed networks and volumes.
 
 use super::engine::Engine;
-use super::{copied_files, health, logging, networks, sandbox, start_order};
+use super::{copied_files, health, logging, networks, sandbox};
 use crate::diagnostic::Result;
 use crate::model::{Pins, WorkerId};
 use crate::runtime::{LAB_LABEL, LaunchOptions, OwningLab, WORKER_LABEL, WorkerOrigin, WorkerSpec, image_names};
@@ -46,10 +46,6 @@ pub fn for_worker(
         health::pace_start(keys, engine.facts()?, launch.workers_per_machine, launch.slack);
         forbid_pull_and_build(keys);
         logging::limit(keys);
-    }
-
-    if launch.workers_per_machine > 1 {
-        start_order::put_slow_services_first(document, spec.project);
     }
 
     let network_names: BTreeSet<String> = spec.project.services().flat_map(networks::joined_by).collect();
