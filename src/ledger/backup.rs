@@ -1,7 +1,6 @@
 //! Keeps a recent copy of the ledger beside it, from which `labctl repair` starts.
 
-use super::open::SMALL_CACHE;
-use super::{Ledger, failures};
+use super::{Ledger, SMALL_CACHE, failures};
 use crate::diagnostic::{ErrorContext, Result};
 use crate::model::{Time, random_hex};
 use rusqlite::{Connection, OpenFlags};

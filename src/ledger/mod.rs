@@ -94,6 +94,9 @@ use rusqlite::{Connection, Params, Row, Transaction, TransactionBehavior};
 use shared_connection::SharedConnection;
 use std::path::PathBuf;
 
+/// Has SQLite keep 512 KiB of pages in memory, a quarter of its default. The operating system keeps the rest anyway.
+const SMALL_CACHE: &str = "PRAGMA cache_size = -512";
+
 /// An open ledger. Threads that share it take turns at its one connection.
 pub struct Ledger {
     connection: SharedConnection,

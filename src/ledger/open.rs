@@ -3,7 +3,7 @@
 use super::failures::{self, needs_repair};
 use super::flush::LogFlusher;
 use super::shared_connection::SharedConnection;
-use super::{Ledger, Migration, migrations};
+use super::{Ledger, Migration, SMALL_CACHE, migrations};
 use crate::diagnostic::{Error, ErrorContext, ErrorKind, Result};
 use nix::unistd::{AccessFlags, access};
 use rusqlite::{Connection, ErrorCode, OpenFlags};
@@ -14,9 +14,6 @@ use std::time::{Duration, Instant};
 
 /// How long to wait for another process to release its lock on the database.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
-
-/// Has SQLite keep 512 KiB of pages in memory, a quarter of its default. The operating system keeps the rest anyway.
-pub(super) const SMALL_CACHE: &str = "PRAGMA cache_size = -512";
 
 /// What a ledger's connection really leads to.
 pub enum Storage {

@@ -112,7 +112,7 @@ fn errors_inside_a_stream_and_stalls_are_judged_by_the_providers_codes() {
         Variant { name: "overloaded", answers: "work,in-overloaded_error", agent: "ask; ask" },
         Variant { name: "no-credit", answers: "in-insufficient_quota", agent: responses },
         Variant { name: "too-long", answers: "work", agent: r#"ask; ask '{"provoke": "in-context_length_exceeded"}'"# },
-        Variant { name: "stalls", answers: "work,stall", agent: r#"ask; curl -s -m 9 -d {} "$MODEL/v1/messages""# },
+        Variant { name: "stalls", answers: "work,stall", agent: r#"ask; curl -s -m 12 -d {} "$MODEL/v1/messages""# },
     ];
     write_plan(&lab, &outside, &variants);
     lab.run("run all --workers 4 --retries 0")

@@ -224,7 +224,7 @@ fn no_more_graders_are_started_early_than_memory_has_room_for() {
     let running = lab.spawn(flags, &[HANG]);
     lab.await_row("SELECT 1 FROM workers WHERE role = 'grader' AND state = 'working'");
     assert_eq!(lab.sql("SELECT count(*) FROM workers WHERE role = 'grader'"), ["1"]);
-    lab.run("cancel latest --now").ok();
+    lab.run("cancel latest").ok();
     running.finish();
     lab.assert_nothing_left();
 }
