@@ -68,6 +68,13 @@ fn cpu_seconds() -> i64 {
     (usage.user_time() + usage.system_time()).tv_sec()
 }
 
+/// The most memory that this process has had. `getrusage` would count that of the `cargo` that started it.
+fn peak_mebibytes() -> u64 {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let value = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+    value.trim_end_matches("kB").trim().parse::<u64>().unwrap() / 1024
+}
+
 /// Runs a batch whose agents only sleep, and prints the time and the memory that it took.
 fn measure(workers: u32, trials: u32, agent_seconds: u32) {
     let folder = tempfile::tempdir().unwrap();
@@ -77,7 +84,7 @@ fn measure(workers: u32, trials: u32, agent_seconds: u32) {
     let summary = run_batch(folder.path(), |_, _| Arc::new(SimulatedRuntime { panics_in: None }), workers, plan);
     assert_eq!(summary.pass, trials);
     let seconds = started.elapsed().as_secs_f64();
-    let peak_mebibytes = getrusage(UsageWho::RUSAGE_SELF).unwrap().max_rss() / 1024;
+    let peak_mebibytes = peak_mebibytes();
     let agents_alone = f64::from(trials / workers * agent_seconds);
     println!(
         "  {workers} workers, {trials} trials of {agent_seconds} s: {seconds:.1} s, with the slots {:.1}% full; {:.0} trials a second; {} s of CPU; {peak_mebibytes} MiB",
