@@ -16,7 +16,7 @@ use super::{AttemptEvent, BatchContext, Condition, Purpose, fault, in_use, terms
 use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::lab::Setup;
 use crate::ledger::{Claim, EventKind, GradingKind, NewRuling, Stage, WorkerRole, urgently};
-use crate::model::{AttemptId, AwakeInstant, ProgressEvent, RunnerId};
+use crate::model::{AttemptId, AwakeInstant, ProgressEvent, RunnerId, WorkerId};
 use crate::outcome::{
     self, CheckRun, ControlWork, Decision, Evidence, Fault, GradedIn, Interruption, Ruling, Terms, Trouble,
 };
@@ -307,7 +307,14 @@ impl<'a> Attempt<'a> {
     /// The worker is put in `self.worker` before it starts, so that its logs can be saved if it fails to.
     fn start_new_worker(&mut self, number: Option<u32>) -> Result<Option<Prompt>> {
         let attempt = Some(&self.journal.attempt);
-        let worker = Worker::register(self.context, &self.condition.setup, attempt, WorkerRole::Agent, number)?;
+        let worker = Worker::register(
+            WorkerId::generate(),
+            self.context,
+            &self.condition.setup,
+            attempt,
+            WorkerRole::Agent,
+            number,
+        )?;
         let worker = self.worker.insert(worker);
         self.journal.name_after_worker(worker.number);
         self.journal.show_stage(Stage::Starting);

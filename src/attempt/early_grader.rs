@@ -9,14 +9,14 @@ use super::{BatchContext, Condition, services};
 use crate::diagnostic::Result;
 use crate::lab::Setup;
 use crate::ledger::WorkerRole;
-use crate::model::{AttemptId, ProgressEvent};
+use crate::model::{AttemptId, ProgressEvent, WorkerId};
 use std::sync::mpsc::SendError;
 
 impl EarlyGraderTask {
     /// Fails only if the worker cannot be recorded or removed. Why it did not start shows when the attempt tries itself.
     pub fn run(self, context: &BatchContext, condition: &Condition) -> Result<()> {
         let setup = condition.setup.for_grading();
-        let mut worker = Worker::register(context, &setup, None, WorkerRole::Grader, None)?;
+        let mut worker = Worker::register(WorkerId::generate(), context, &setup, None, WorkerRole::Grader, None)?;
         if worker.start(&self.cancel).is_err() {
             drop(self.sender);
             return worker.remove();

@@ -11,7 +11,7 @@ use crate::diagnostic::{Error, ErrorContext, Result};
 use crate::files;
 use crate::lab::{GradingMode, Setup};
 use crate::ledger::WorkerRole;
-use crate::model::{AttemptId, Cancel, ProgressEvent};
+use crate::model::{AttemptId, Cancel, ProgressEvent, WorkerId};
 use crate::outcome::{CheckRun, Fault, FaultKind};
 use crate::runtime::Destination;
 use std::path::{Path, PathBuf};
@@ -93,7 +93,7 @@ impl NewWorker<'_> {
         let early = owner.map(|owner| early_grader::take(context, self.setup, owner)).transpose()?.flatten();
         let (mut worker, is_started) = match early {
             Some(worker) => (worker, true),
-            None => (Worker::register(context, self.setup, owner, role, None)?, false),
+            None => (Worker::register(WorkerId::generate(), context, self.setup, owner, role, None)?, false),
         };
         worker.cancel = cancel.clone();
         // A built-in agent's worker is started as an attempt's is.

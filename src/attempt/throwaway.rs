@@ -6,7 +6,7 @@ use super::workspace::STACK_COMMAND_TIMEOUT;
 use crate::diagnostic::{Error, Result};
 use crate::lab::Setup;
 use crate::ledger::WorkerRole;
-use crate::model::{Cancel, ProgressEvent, ProgressLine};
+use crate::model::{Cancel, ProgressEvent, ProgressLine, WorkerId};
 use crate::runtime::Exec;
 use crate::stack::Preparation;
 
@@ -69,7 +69,7 @@ fn with_new_worker<T>(
     cancel: &Cancel,
     task: impl FnOnce(&Worker) -> Result<T>,
 ) -> Result<T> {
-    let mut worker = Worker::register(context, setup, None, WorkerRole::Preflight, None)?;
+    let mut worker = Worker::register(WorkerId::generate(), context, setup, None, WorkerRole::Preflight, None)?;
     let line = ProgressLine { key: worker.id.to_string(), label };
     context.observer.observe(ProgressEvent::Step(&line, "starting"));
     let result = worker.start(cancel).and_then(|()| task(&worker));

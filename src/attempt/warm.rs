@@ -24,7 +24,7 @@ pub(super) struct HandedOver<'a> {
 impl<'a> WarmWorker<'a> {
     /// Records the worker in the ledger. Nothing is started until [`Self::warm_up`].
     pub fn register(context: &'a BatchContext<'a>, condition: &'a Condition, id: WorkerId) -> Result<Self> {
-        let worker = Worker::register_as(id, context, &condition.setup, None, WorkerRole::Agent, None)?;
+        let worker = Worker::register(id, context, &condition.setup, None, WorkerRole::Agent, None)?;
         Ok(Self { condition, worker, prompt: None })
     }
 

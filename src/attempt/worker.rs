@@ -63,17 +63,6 @@ pub fn remove_unused(context: &BatchContext, id: WorkerId) -> Result<()> {
 impl<'a> Worker<'a> {
     /// Records a new worker in the ledger, with `number` if that is free. Nothing is created until [`Self::start`].
     pub fn register(
-        context: &'a BatchContext<'a>,
-        setup: &'a Setup,
-        attempt: Option<&AttemptId>,
-        role: WorkerRole,
-        number: Option<u32>,
-    ) -> Result<Self> {
-        Self::register_as(WorkerId::generate(), context, setup, attempt, role, number)
-    }
-
-    /// Like [`Self::register`], for a caller that has chosen the id.
-    pub fn register_as(
         id: WorkerId,
         context: &'a BatchContext<'a>,
         setup: &'a Setup,

@@ -25,28 +25,22 @@ const RUNTIME_POLL_INTERVAL: Duration = Duration::from_secs(1);
 pub enum Task<'a> {
     /// Runs a claimed attempt: in this warm worker if that is sound, and otherwise in a new one.
     Attempt(Claim, Option<Arc<PooledWorker<'a>>>),
+    /// Starts a worker ahead of its trial.
     StartWarmWorker(Arc<PooledWorker<'a>>),
+    /// Checks that waiting workers are still healthy.
     CheckWarmWorkers(Vec<Arc<PooledWorker<'a>>>),
+    /// Removes a worker that the pool has dismissed.
     RemoveWarmWorker(Arc<PooledWorker<'a>>),
     /// Starts the grader of a running attempt, and keeps it until the attempt takes it.
-    EarlyGrader {
-        condition: usize,
-        task: EarlyGraderTask,
-    },
+    EarlyGrader { condition: usize, task: EarlyGraderTask },
     /// Removes a worker that nothing uses any more.
     Remove(WorkerId),
     /// Fetches or builds a condition's images.
-    Build {
-        condition: usize,
-    },
+    Build { condition: usize },
     /// Tries a condition's checks on work that is known to be sound.
-    Control {
-        condition: usize,
-    },
+    Control { condition: usize },
     /// Starts a throwaway worker, to see whether a failing stack works again.
-    TestStack {
-        condition: usize,
-    },
+    TestStack { condition: usize },
     /// Waits until the runtime answers again.
     AwaitRuntime,
     /// Cleans up abandoned attempts and workers.

@@ -71,12 +71,8 @@ impl<'a> WarmPool<'a> {
         let spare = free.saturating_sub(self.context.policy.min_free_memory.0);
         let fitting = spare / 2 / self.memory_per_worker;
         // Workers that are still starting have yet to take their memory.
-        (fitting as usize).saturating_sub(self.starting())
-    }
-
-    /// How many of the workers are still starting.
-    fn starting(&self) -> usize {
-        self.members.iter().filter(|member| !member.is_ready).count()
+        let starting = self.members.iter().filter(|member| !member.is_ready).count();
+        (fitting as usize).saturating_sub(starting)
     }
 
     pub fn ready_workers(&self) -> Vec<Arc<PooledWorker<'a>>> {
@@ -115,7 +111,7 @@ impl<'a> WarmPool<'a> {
         Ok(unmatched)
     }
 
-    /// Adds a new warm worker, which the caller must have started.
+    /// Adds a new warm worker, and returns it for a task to start.
     pub fn add(&mut self, condition: &'a Condition) -> Arc<PooledWorker<'a>> {
         let worker = Arc::new(PooledWorker::new(self.context, condition));
         self.members.push(Member { worker: Arc::clone(&worker), condition: condition.name(), is_ready: false });

@@ -146,6 +146,7 @@ impl Ledger {
 
     /// The workers that belong to a runner and to no attempt, such as warm ones, except those of the runner `except`.
     pub fn workers_without_attempt(&self, except: Option<&RunnerId>) -> Result<Vec<WorkerRecord>> {
+        // With the `+`, SQLite does not go by the index of attempts, which has the removed workers too.
         self.query_live_workers(
             "AND +attempt IS NULL AND workers.runner NOT NULL AND workers.runner IS NOT ?",
             [except],
